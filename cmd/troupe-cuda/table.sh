@@ -11,7 +11,7 @@ go build -o bin/ ./cmd/troupe
 cmd/troupe-cuda/build.sh go test -c -o bin/ ./gpu/internal/cuda/kernelbench
 if [ -n "${TROUPE_PYTHON:-}" ] && [ -z "${TROUPE_TOKENIZER:-}" ]; then
 	export TROUPE_TOKENIZER=$PWD/bin/large-tokenizer
-	"$TROUPE_PYTHON" http/internal/tokenizer/testdata/large_tokenizer.py "$TROUPE_TOKENIZER" testdata/gemma-4-mini/chat_template.jinja
+	"$TROUPE_PYTHON" http/internal/text/tokenizer/testdata/large_tokenizer.py "$TROUPE_TOKENIZER" testdata/gemma-4-mini/chat_template.jinja
 fi
 TROUPE_BIN=$PWD/bin TROUPE_DEVICE=cuda go test -tags cuda ./cmd/internal/e2e -run '^$' -bench Table31B -benchtime 1x -timeout 20m \
 	-plot "$PWD/docs/throughput.svg"

@@ -14,8 +14,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
-	"troupe/http/internal/wire"
 	"troupe/messages"
 )
 

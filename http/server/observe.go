@@ -14,8 +14,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"troupe/http/internal/anthropic"
-	"troupe/http/internal/wire"
+	"troupe/http/internal/api/anthropic"
+	"troupe/http/internal/api/wire"
 	"troupe/messages"
 )
 

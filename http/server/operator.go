@@ -6,7 +6,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"troupe/http/internal/wire"
+	"troupe/http/internal/api/wire"
 	"troupe/messages"
 )
 

@@ -7,12 +7,12 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"troupe/http/internal/anthropic"
+	"troupe/http/internal/api/anthropic"
+	"troupe/http/internal/api/openai"
+	"troupe/http/internal/api/responses"
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/debugpage"
 	"troupe/http/internal/generate"
-	"troupe/http/internal/openai"
-	"troupe/http/internal/responses"
-	"troupe/http/internal/wire"
 )
 
 // modelHandler answers a request that has a JSON body and needs the model.

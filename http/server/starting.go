@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"sync"
 
-	"troupe/http/internal/wire"
+	"troupe/http/internal/api/wire"
 )
 
 // AnswerUntilServed answers every request on listener with 503, for the time in which

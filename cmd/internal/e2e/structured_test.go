@@ -20,7 +20,7 @@ type namedSchema struct {
 }
 
 func structuredSchemas(t testing.TB) (schemas []namedSchema) {
-	data, err := os.ReadFile(filepath.Join(root, "http", "internal", "grammar", "testdata", "schemas.json"))
+	data, err := os.ReadFile(filepath.Join(root, "http", "internal", "text", "grammar", "testdata", "schemas.json"))
 	must(t, err)
 	var sources map[string]json.RawMessage
 	must(t, json.Unmarshal(data, &sources))

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/jsonvalue"
-	"troupe/http/internal/wire"
 )
 
 // Chat is a conversation, whichever API it came through.

@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"troupe/http/internal/jsonvalue"
-	"troupe/http/internal/parser"
-	"troupe/http/internal/tokenizer"
+	"troupe/http/internal/text/parser"
+	"troupe/http/internal/text/tokenizer"
 )
 
 // Check returns every error that Load could give for config, joined. If the model's

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/jsonvalue"
-	"troupe/http/internal/wire"
 	"troupe/messages"
 )
 

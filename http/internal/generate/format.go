@@ -5,9 +5,9 @@ import (
 	"errors"
 	"strings"
 
-	"troupe/http/internal/grammar"
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/jsonvalue"
-	"troupe/http/internal/wire"
+	"troupe/http/internal/text/grammar"
 	"troupe/messages"
 )
 

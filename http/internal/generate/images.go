@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/budget"
 	"troupe/http/internal/media"
-	"troupe/http/internal/wire"
 	"troupe/messages"
 )
 

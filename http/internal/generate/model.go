@@ -11,12 +11,12 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"troupe/http/internal/budget"
-	"troupe/http/internal/grammar"
 	"troupe/http/internal/jsonvalue"
 	"troupe/http/internal/media"
-	"troupe/http/internal/parser"
-	"troupe/http/internal/template"
-	"troupe/http/internal/tokenizer"
+	"troupe/http/internal/text/grammar"
+	"troupe/http/internal/text/parser"
+	"troupe/http/internal/text/template"
+	"troupe/http/internal/text/tokenizer"
 	"troupe/messages"
 )
 

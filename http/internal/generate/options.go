@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/budget"
 	"troupe/http/internal/jsonvalue"
-	"troupe/http/internal/wire"
 	"troupe/messages"
 )
 

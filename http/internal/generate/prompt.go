@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/budget"
-	"troupe/http/internal/wire"
 	"troupe/messages"
 )
 

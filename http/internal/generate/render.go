@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/jsonvalue"
-	"troupe/http/internal/template"
-	"troupe/http/internal/wire"
+	"troupe/http/internal/text/template"
 )
 
 // render returns the chat's text.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/budget"
-	"troupe/http/internal/parser"
-	"troupe/http/internal/wire"
+	"troupe/http/internal/text/parser"
 	"troupe/messages"
 )
 

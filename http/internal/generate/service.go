@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
+	"troupe/http/internal/api/wire"
 	"troupe/http/internal/budget"
 	"troupe/http/internal/jsonvalue"
-	"troupe/http/internal/parser"
-	"troupe/http/internal/wire"
+	"troupe/http/internal/text/parser"
 	"troupe/messages"
 )
 

@@ -1,0 +1,103 @@
+package openai
+
+import (
+	"cmp"
+
+	"troupe/http/internal/api/wire"
+	"troupe/http/internal/generate"
+	"troupe/http/internal/jsonvalue"
+	"troupe/messages"
+)
+
+func readChat(body *wire.Field) *generate.Chat {
+	chat := generate.ReadChat(body)
+	for message := range body.Get("messages").Required().NotEmpty().Items(generate.MaxMessages) {
+		chat.Messages = append(chat.Messages, readMessage(message.Required()))
+	}
+	for tool := range body.Get("tools").NotEmpty().Items(generate.MaxTools) {
+		tool.Get("type").OneOf("function")
+		chat.Tools = append(chat.Tools, generate.ReadTool(tool.Get("function").Required(), "parameters"))
+	}
+	chat.ReadToolChoice(body.Get("tool_choice"))
+	chat.OneCall = !body.Get("parallel_tool_calls").Bool(true)
+	chat.Effort = body.Get("reasoning_effort").Text()
+
+	chat.Continue = body.Get("continue_final_message").Bool(false)
+	addPrompt := body.Get("add_generation_prompt").Bool(!chat.Continue)
+	if chat.NoGenerationPrompt = !addPrompt; chat.Continue && addPrompt {
+		body.Get("continue_final_message").Fail("cannot be combined with add_generation_prompt; set that to false")
+	}
+	return chat
+}
+
+func readMessage(field *wire.Field) generate.Message {
+	message := generate.Message{
+		Role:      field.Get("role").Required().NotEmpty().Text(),
+		Reasoning: cmp.Or(field.Get("reasoning").Text(), field.Get("reasoning_content").Text()),
+		Name:      field.Get("name").Text(),
+		CallID:    field.Get("tool_call_id").Text(),
+	}
+	message.ReadContent(field.Get("content"), readPart)
+	for call := range field.Get("tool_calls").Items(generate.MaxParts) {
+		function := call.Get("function").Required()
+		message.Calls = append(message.Calls, generate.Call{
+			ID:        call.Get("id").Text(),
+			Name:      function.Get("name").Required().Text(),
+			Arguments: generate.ReadArguments(function.Get("arguments")),
+		})
+	}
+	return message
+}
+
+func readPart(message *generate.Message, part *wire.Field) {
+	switch kind := part.Get("type").Text(); {
+	case kind == "image_url" || kind == "input_image" || kind == "" && part.Get("image_url").Set():
+		message.AddImage(part.Get("image_url"))
+	case kind == "image": // As transformers writes it.
+		message.AddImage(part.Get("url").Or(part.Get("image")))
+	case kind == "text" || kind == "input_text" || kind == "output_text" || kind == "" && part.Get("text").Set():
+		message.AddText(part.Get("text"))
+	case kind == "refusal":
+		message.AddText(part.Get("refusal"))
+	case kind == "thinking":
+		message.AddThinking(part.Get("thinking"))
+	default:
+		generate.RefusePart(part)
+	}
+}
+
+// readOptions reads what chat and completions share.
+func readOptions(s *generate.Service, x *wire.Exchange) generate.Options {
+	body := x.Body
+	options := s.ReadOptions(x)
+	options.ReadChoices(body.Get("n"))
+	options.ReadStops(body.Get("stop"))
+	options.ReadFormat(body.Get("response_format"))
+
+	field := body.Get("prompt_logprobs")
+	options.Sampling.PromptLogprobs = s.ReadScoring(field)
+	if body.Get("stream").Bool(false) {
+		if options.Sampling.PromptLogprobs.Top > 0 {
+			field.Fail("cannot be streamed; set stream to false")
+		}
+		options.Sampling.PromptLogprobs = messages.Scoring{}
+	}
+	return options
+}
+
+func readChatOptions(s *generate.Service, x *wire.Exchange) generate.Options {
+	body := x.Body
+	options := readOptions(s, x)
+	options.ReadMaxTokens(body.Get("max_completion_tokens").Or(body.Get("max_tokens")))
+	options.HideReasoning = !body.Get("include_reasoning").Bool(true)
+
+	scoring := s.ReadScoring(body.Get("top_logprobs"))
+	if scoring.Wanted = body.Get("logprobs").Bool(false); scoring.Top > 0 && !scoring.Wanted {
+		body.Get("top_logprobs").Fail("needs logprobs; set logprobs to true")
+	}
+	options.Sampling.Logprobs = scoring
+	if body.Get("functions").Is(jsonvalue.Array) {
+		body.Get("functions").Refuse("send them as tools")
+	}
+	return options
+}

@@ -1,0 +1,156 @@
+package responses
+
+import (
+	"strings"
+
+	"troupe/http/internal/api/wire"
+	"troupe/http/internal/generate"
+	"troupe/http/internal/text/parser"
+	"troupe/messages"
+)
+
+// event is the data of any event. Its type is also its name.
+type event struct {
+	Type     string    `json:"type"`
+	Sequence int       `json:"sequence_number"`
+	Response *response `json:"response,omitempty"`
+
+	OutputIndex  *int   `json:"output_index,omitempty"`
+	Item         *item  `json:"item,omitempty"`
+	ItemID       string `json:"item_id,omitempty"`
+	ContentIndex *int   `json:"content_index,omitempty"`
+	Part         *part  `json:"part,omitempty"`
+
+	Delta     string `json:"delta,omitempty"`
+	Text      string `json:"text,omitempty"`
+	Name      string `json:"name,omitempty"`
+	Arguments string `json:"arguments,omitempty"`
+	Logprobs  none   `json:"logprobs,omitzero"`
+}
+
+// textTypes name an item's text in its part and its events.
+var textTypes = map[parser.Kind]string{
+	parser.Content: "output_text", parser.Reasoning: "reasoning_text", parser.CallArguments: "function_call_arguments",
+}
+
+// builder makes a response from deltas, and tells a stream of each change.
+type builder struct {
+	run      *generate.Run
+	response response
+	// events is nil for a whole reply.
+	events *wire.Events
+	sent   int
+
+	// open is the last item until it is done. It takes events of one kind.
+	open *item
+	kind parser.Kind
+	text strings.Builder
+}
+
+func (b *builder) stream(events *wire.Events) error {
+	b.events = events
+	b.send("created", event{Response: &b.response})
+	b.send(inProgress, event{Response: &b.response})
+	return b.run.Stream(func(delta generate.Delta) error {
+		b.add(delta)
+		return events.Err()
+	})
+}
+
+func (b *builder) endStream(_ *wire.Events, cause *wire.Error) {
+	if cause != nil {
+		b.closeItem(incomplete)
+		b.response.Status, b.response.Error = failed, &failure{Code: "server_error", Message: cause.Message}
+	}
+	b.send(b.response.Status, event{Response: &b.response})
+}
+
+func (b *builder) send(name string, e event) {
+	if b.events != nil {
+		e.Type, e.Sequence = "response."+name, b.sent
+		b.events.Send(e.Type, e)
+		b.sent++
+	}
+}
+
+func (b *builder) add(delta generate.Delta) {
+	for _, piece := range delta.Events {
+		if b.open == nil || piece.Kind != b.kind {
+			b.closeItem(completed)
+			b.openItem(piece)
+		}
+		if piece.Kind != parser.CallName {
+			b.text.WriteString(piece.Text)
+			b.sendText("delta", event{Delta: piece.Text})
+		}
+	}
+	if delta.Finish == nil {
+		return
+	}
+	b.response.Status, b.response.Usage = completed, newUsage(b.run.Usage())
+	if delta.Finish.Reason == messages.ReasonLength {
+		b.response.Status, b.response.Incomplete = incomplete, &cutDetails{Reason: "max_output_tokens"}
+	}
+	b.closeItem(b.response.Status)
+}
+
+func (b *builder) openItem(first parser.Event) {
+	switch b.kind = first.Kind; b.kind {
+	case parser.Content:
+		b.open = &item{ID: wire.NewID("msg_"), Type: "message", Role: "assistant", Content: []part{}}
+	case parser.Reasoning:
+		b.open = &item{ID: wire.NewID("rs_"), Type: "reasoning", Content: []part{}, Summary: []part{}}
+	default:
+		b.open = &item{ID: wire.NewID("fc_"), Type: "function_call", CallID: wire.NewID("call_"), Name: first.Text, Arguments: new("")}
+		b.kind = parser.CallArguments
+	}
+	b.open.Status = inProgress
+	b.response.Output = append(b.response.Output, b.open)
+	b.send("output_item.added", event{OutputIndex: b.outputIndex(), Item: b.open})
+	if b.kind != parser.CallArguments {
+		b.sendAboutItem("content_part.added", event{Part: new(b.part())})
+	}
+}
+
+func (b *builder) closeItem(status string) {
+	if b.open == nil {
+		return
+	}
+	if b.kind == parser.CallArguments {
+		*b.open.Arguments = b.text.String()
+		b.sendText("done", event{Name: b.open.Name, Arguments: b.text.String()})
+	} else {
+		b.open.Content = []part{b.part()}
+		b.sendText("done", event{Text: b.text.String()})
+		b.sendAboutItem("content_part.done", event{Part: &b.open.Content[0]})
+	}
+	b.open.Status = status
+	b.send("output_item.done", event{OutputIndex: b.outputIndex(), Item: b.open})
+	b.open = nil
+	b.text.Reset()
+}
+
+func (b *builder) part() part {
+	p := part{Type: textTypes[b.kind], Text: b.text.String()}
+	if b.kind == parser.Content {
+		p.Annotations = none{}
+	}
+	return p
+}
+
+func (b *builder) outputIndex() *int { return new(len(b.response.Output) - 1) }
+
+func (b *builder) sendText(stage string, e event) {
+	if b.kind == parser.Content {
+		e.Logprobs = none{}
+	}
+	b.sendAboutItem(textTypes[b.kind]+"."+stage, e)
+}
+
+func (b *builder) sendAboutItem(name string, e event) {
+	e.OutputIndex, e.ItemID = b.outputIndex(), b.open.ID
+	if b.kind != parser.CallArguments {
+		e.ContentIndex = new(0)
+	}
+	b.send(name, e)
+}

@@ -1,0 +1,120 @@
+// Package template turns a conversation into a prompt with the model's own chat
+// template, as transformers' apply_chat_template does. A Template is safe for
+// concurrent use.
+package template
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"troupe/http/internal/budget"
+	"troupe/http/internal/jsonvalue"
+	"troupe/http/internal/text/jinja"
+)
+
+// Template is a model's chat template.
+type Template struct {
+	// withTools serves requests that have tools. It is usually plain.
+	plain, withTools *jinja.Template
+	takesParts       bool
+}
+
+// Chat is what a template renders.
+type Chat struct {
+	// Messages is an array. Tools is an array, or null.
+	Messages, Tools jsonvalue.Value
+	// AddGenerationPrompt opens the model's turn. ContinueFinalMessage instead
+	// ends the prompt inside the last message.
+	AddGenerationPrompt, ContinueFinalMessage bool
+	// Tokens has the tokenizer's named tokens, such as bos_token.
+	Tokens map[string]string
+	// Variables is an object of further names, or null. It overrides Tokens.
+	Variables jsonvalue.Value
+}
+
+// Parse reads the Jinja source of a template that the operator chose.
+func Parse(source string) (*Template, error) {
+	parsed, err := jinja.Parse(strings.TrimPrefix(source, "\ufeff"))
+	if err != nil {
+		return nil, fmt.Errorf("chat template: %w", err)
+	}
+	return newTemplate(context.Background(), parsed)
+}
+
+// ParseUntrusted reads a source that came with a request. Its work and memory count
+// against the budget in ctx. An error is as for [Template.Render].
+func ParseUntrusted(ctx context.Context, source string) (*Template, error) {
+	parsed, err := jinja.ParseUntrusted(ctx, strings.TrimPrefix(source, "\ufeff"))
+	if err != nil {
+		return nil, fmt.Errorf("chat template: %w", err)
+	}
+	return newTemplate(ctx, parsed)
+}
+
+func newTemplate(ctx context.Context, parsed *jinja.Template) (t *Template, err error) {
+	t = &Template{plain: parsed, withTools: parsed}
+	if t.takesParts, err = t.rendersParts(ctx); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// TakesParts reports whether a message's content may be a list of parts. If
+// not, the caller must join the parts into a string.
+func (t *Template) TakesParts() bool { return t.takesParts }
+
+// rendersParts tries one. A template that wants a string fails on a list,
+// drops it, or prints it with its keys.
+// The error is ctx's or the budget's.
+func (t *Template) rendersParts(ctx context.Context) (bool, error) {
+	const probe = "content-probe"
+	text := jsonvalue.NewString
+	part := jsonvalue.NewObject().With("type", text("text")).With("text", text(probe))
+	message := jsonvalue.NewObject().With("role", text("user")).With("content", jsonvalue.NewArray(part))
+	prompt, err := t.Render(ctx, Chat{
+		Messages: jsonvalue.NewArray(message),
+		Tokens:   map[string]string{"bos_token": "", "eos_token": ""},
+	})
+	if ctx.Err() != nil || errors.Is(err, budget.ErrBusy) {
+		return false, cmp.Or(ctx.Err(), err)
+	}
+	return err == nil && strings.Contains(prompt, probe) && !strings.Contains(prompt, probe+"'}") && !strings.Contains(prompt, probe+`"}`), nil
+}
+
+// Render returns the prompt. An error is the template's own complaint about the
+// chat or a limit that was passed, or it wraps ctx's or the budget's.
+func (t *Template) Render(ctx context.Context, chat Chat) (string, error) {
+	if !chat.ContinueFinalMessage {
+		return t.render(ctx, chat)
+	}
+	if chat.AddGenerationPrompt {
+		return "", errors.New("continue_final_message and add_generation_prompt cannot both be true; set add_generation_prompt to false")
+	}
+	return t.renderContinued(ctx, chat)
+}
+
+func (t *Template) render(ctx context.Context, chat Chat) (string, error) {
+	chosen := t.plain
+	if !chat.Tools.IsNull() {
+		chosen = t.withTools
+	}
+	prompt, err := chosen.Render(ctx, chat.variables())
+	if err != nil {
+		return "", fmt.Errorf("chat template: %w", err)
+	}
+	return prompt, nil
+}
+
+func (c Chat) variables() jsonvalue.Value {
+	all := []jsonvalue.Member{{Key: "documents"}}
+	for name, token := range c.Tokens {
+		all = append(all, jsonvalue.Member{Key: name, Value: jsonvalue.NewString(token)})
+	}
+	return jsonvalue.NewObject(append(append(all, c.Variables.Members()...),
+		jsonvalue.Member{Key: "messages", Value: c.Messages},
+		jsonvalue.Member{Key: "tools", Value: c.Tools},
+		jsonvalue.Member{Key: "add_generation_prompt", Value: jsonvalue.NewBool(c.AddGenerationPrompt)})...)
+}
