@@ -12,7 +12,14 @@ func (*store) Plan(m ops.Matrix) (ops.DType, int64, error) {
 	if m.Rows <= 0 || m.Cols <= 0 || m.DType > ops.FP8 {
 		return 0, 0, fmt.Errorf("a weight cannot be %d x %d %s", m.Rows, m.Cols, m.DType)
 	}
+	if m.Groups.Cols > 0 {
+		return 0, 0, fmt.Errorf("the CPU back end lacks weights in %s", m.FormatName())
+	}
 	return m.DType, int64(packed(m).bytes()), nil
+}
+
+func (*store) LoadQuantized(m ops.Matrix, _ ops.QuantizedSource) error {
+	return fmt.Errorf("the CPU back end cannot load weights that are stored as %s", m.FormatName())
 }
 
 func (s *store) Load(m ops.Matrix, parts []ops.Source) error {

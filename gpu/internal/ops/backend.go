@@ -64,13 +64,19 @@ type Store interface {
 	// Allocate returns exportable memory, aligned to Alignment.
 	Allocate(bytes int64) (Region, error)
 
-	// Plan returns the format in which the back end will hold m, whose DType is
-	// the checkpoint's or FP8, and the bytes that it takes, scales included.
+	// Plan returns the format in which the back end will hold m's elements, and the
+	// bytes that m takes, scales included. It refuses by name a format or a shape
+	// that the back end lacks. Only a matrix that LoadQuantized will not fill may be
+	// held in another format than its own.
 	Plan(m Matrix) (held DType, bytes int64, err error)
-	// Load fills a planned matrix with the rows of parts, one after another.
+	// Load fills a planned matrix that has no groups with the rows of parts, one after
+	// another. For FP8 it quantizes each row, as [Quantize] does.
 	Load(m Matrix, parts []Source) error
-	// Randomize fills a planned matrix with values uniform in ±bound that depend
-	// only on seed and their place.
+	// LoadQuantized fills a planned matrix with rows that are in its format already.
+	// It reads each row once.
+	LoadQuantized(m Matrix, source QuantizedSource) error
+	// Randomize fills a planned matrix that has no groups with values uniform in
+	// ±bound that depend only on seed and their place.
 	Randomize(m Matrix, seed uint64, bound float32) error
 	// Write copies data as it is.
 	Write(dst Addr, data []byte) error

@@ -113,7 +113,8 @@ func Encode(dst []byte, values []float32, dtype DType) {
 	}
 }
 
-// Quantize writes one row of an FP8 Matrix to dst, and returns its scale.
+// Quantize writes values to dst as FP8, and returns the scale that they were divided
+// by: their largest magnitude over FP8Max, or 1 if all are zero.
 func Quantize(dst []byte, row []float32) float32 {
 	var largest float32
 	for _, value := range row {

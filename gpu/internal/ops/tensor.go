@@ -25,15 +25,30 @@ const (
 	// saturates at FP8Max.
 	FP8
 	I32
+	// U4 and U8 are unsigned integers, and FP4 is e2m1. They occur only in a Matrix.
+	U4
+	U8
+	FP4
 )
 
 // FP8Max is the largest FP8 value.
 const FP8Max = 448
 
-// Bytes returns the size of one element.
-func (d DType) Bytes() int { return [...]int{4, 2, 2, 1, 4}[d] }
+// Bits returns the size of one element.
+func (d DType) Bits() int { return [...]int{32, 16, 16, 8, 32, 4, 8, 4}[d] }
 
-func (d DType) String() string { return [...]string{"F32", "BF16", "F16", "FP8", "I32"}[d] }
+// Bytes returns the size of one element of eight bits or more.
+func (d DType) Bytes() int { return d.Bits() / 8 }
+
+// Integer reports whether d is one of a Matrix's integer formats.
+func (d DType) Integer() bool { return d == U4 || d == U8 }
+
+// MiddleZero returns the zero of symmetric integers: 8 for U4 and 128 for U8.
+func (d DType) MiddleZero() uint8 { return 1 << (d.Bits() - 1) }
+
+func (d DType) String() string {
+	return [...]string{"F32", "BF16", "F16", "FP8", "I32", "U4", "U8", "FP4"}[d]
+}
 
 // Tensor is a view of Rows x Cols elements. The zero Tensor stands for an
 // optional argument that is left out. A vector has one row; a list with one
@@ -77,40 +92,6 @@ func (t Tensor) Reshape(cols int) Tensor {
 		panic(fmt.Sprintf("ops: %+v has no rows of %d", t, cols))
 	}
 	return Dense(t.Addr, t.Rows*t.Cols/cols, cols, t.DType)
-}
-
-// Use says which ops read a Matrix, so that a back end can pack it for them.
-type Use uint8
-
-// The uses.
-const (
-	// ForLinear is read by Linear.
-	ForLinear Use = iota
-	// ForGated is read by GatedLinear: the gate's rows, then as many of up.
-	ForGated
-	// ForTable is read by Embed, and by Linear when it is also the output head.
-	ForTable
-	// ForExperts is read by Experts.
-	ForExperts
-)
-
-// Matrix is a weight of [Rows, Cols] = [out, in]. How it lies in memory is the
-// back end's affair: see Store.Plan.
-//
-// An FP8 matrix has one float32 scale for each row, the row's largest magnitude
-// over FP8Max (1 for a row of zeros), and holds each value over that scale.
-// Activations are not quantised.
-//
-// A back end applies a format's scales at the same point for any number of rows of
-// x. The CPU scales the finished sum. CUDA rounds the scale, and then each scaled
-// value, to BF16 before it multiplies.
-type Matrix struct {
-	// Addr is where the values start. Any scales follow them.
-	Addr       Addr
-	Rows, Cols int
-	// DType is the format, which also says what scales there are.
-	DType DType
-	Use   Use
 }
 
 // BytesOf returns the memory of values, which must hold no pointers.

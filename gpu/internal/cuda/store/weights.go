@@ -56,6 +56,9 @@ func (l *loader) Plan(m ops.Matrix) (held ops.DType, bytes int64, err error) {
 		return 0, 0, fmt.Errorf("a weight of %d x %d cannot run on CUDA, where widths are multiples of 8; "+
 			"use --device cpu or another --tensor-parallel-size", m.Rows, m.Cols)
 	}
+	if m.Groups.Cols > 0 {
+		return 0, 0, fmt.Errorf("the CUDA back end lacks weights in %s; use --device cpu", m.FormatName())
+	}
 	elements := int64(m.Rows * m.Cols)
 	// Products read sixteen bytes at a time, so the odd fp8 matrix stays bfloat16.
 	if m.DType == ops.FP8 && m.Cols%16 == 0 {
@@ -80,6 +83,11 @@ func (l *loader) fill(rows int, a fillArgs) {
 func (l *loader) Randomize(m ops.Matrix, seed uint64, bound float32) error {
 	l.fill(m.Rows, fillArgs{matrix: WeightsOf(m), seed: seed, bound: bound})
 	return l.stream.Wait()
+}
+
+// LoadQuantized implements ops.Store.
+func (l *loader) LoadQuantized(m ops.Matrix, _ ops.QuantizedSource) error {
+	return fmt.Errorf("the CUDA back end cannot load weights that are stored as %s; use --device cpu", m.FormatName())
 }
 
 // Write implements ops.Store.
