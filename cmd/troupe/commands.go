@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"troupe/cmd/internal/bench"
+	"troupe/cmd/internal/console"
 	"troupe/cmd/internal/flags"
 	"troupe/cmd/internal/logs"
 	"troupe/cmd/internal/selfcheck"
@@ -63,6 +64,17 @@ func checkModel(args []string) error {
 		}
 		return selfcheck.Run(context.Background(), s, os.Stdout, logger)
 	})
+}
+
+func chat(args []string) error { return runConsole(console.Chat(), args) }
+
+func complete(args []string) error { return runConsole(console.Complete(), args) }
+
+func runConsole(options *console.Options, args []string) error {
+	if err := parse(options.Command(), args); err != nil {
+		return err
+	}
+	return options.Run(context.Background())
 }
 
 func benchServer(args []string) error {

@@ -16,6 +16,8 @@ const usage = `Usage: troupe COMMAND [flags]
 
 Commands:
   serve MODEL         Serve a model folder or a Hugging Face id
+  chat                Chat with a running server
+  complete            Have a running server complete text
   check MODEL         Test a model on this hardware, with the flags of serve
   bench serve         Measure any OpenAI server under load
   bench floor MODEL   Measure what this hardware can do at best
@@ -28,6 +30,8 @@ Each command takes --help.`
 // commands has the subcommands by name. The engine starts keeper and worker.
 var commands = map[string]func(args []string) error{
 	"serve":       serveModel,
+	"chat":        chat,
+	"complete":    complete,
 	"check":       checkModel,
 	"bench serve": benchServer,
 	"bench floor": benchFloor,

@@ -1,4 +1,4 @@
-// Package client talks to an OpenAI server for troupe bench and troupe check.
+// Package client talks to an OpenAI server for troupe bench, check, chat and complete.
 //
 // It notes when each chunk arrives, retries no request that a server answered, and treats a stream that ends
 // without a finish reason as a failure.

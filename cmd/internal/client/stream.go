@@ -3,6 +3,7 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,8 @@ type Request struct {
 	ID string `json:"-"`
 	// OnChunk, if set, is called after each chunk with how many have come.
 	OnChunk func(chunks int) `json:"-"`
+	// OnText, if set, is called with the text of each chunk that has a choice.
+	OnText func(Text) `json:"-"`
 
 	Model string `json:"model,omitempty"`
 	// Prompt is a JSON string or list of token ids.
@@ -43,6 +46,12 @@ type Request struct {
 type Message struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
+}
+
+// Text is what one chunk adds to an answer.
+type Text struct {
+	// Reasoning comes before Content. Either may be empty.
+	Reasoning, Content string
 }
 
 // Ask returns a chat of one question.
@@ -89,11 +98,11 @@ func (c *Client) Stream(ctx context.Context, path string, request Request) (repl
 	if err != nil {
 		return reply, err
 	}
-	err = reply.read(events, sent, request.OnChunk)
+	err = reply.read(events, sent, request)
 	return reply, errors.Join(err, events.Close())
 }
 
-func (r *Reply) read(events io.Reader, sent time.Time, onChunk func(int)) error {
+func (r *Reply) read(events io.Reader, sent time.Time, request Request) error {
 	const longestEventBytes = 64 << 20
 	lines := bufio.NewScanner(events)
 	lines.Buffer(nil, longestEventBytes)
@@ -102,11 +111,11 @@ func (r *Reply) read(events io.Reader, sent time.Time, onChunk func(int)) error 
 		if data = bytes.TrimSpace(data); !isData || len(data) == 0 || string(data) == "[DONE]" {
 			continue
 		}
-		if err := r.add(data, time.Since(sent)); err != nil {
+		if err := r.add(data, time.Since(sent), request.OnText); err != nil {
 			return err
 		}
-		if onChunk != nil {
-			onChunk(len(r.Chunks))
+		if request.OnChunk != nil {
+			request.OnChunk(len(r.Chunks))
 		}
 	}
 	if lines.Err() == nil && !r.finished {
@@ -121,7 +130,13 @@ type chunk struct {
 	Choices []struct {
 		FinishReason string  `json:"finish_reason"`
 		IDs          []int32 `json:"token_ids"`
-		Logprobs     struct {
+		// Text is a completion's, and Delta a chat's. Servers have two names for reasoning.
+		Text  string
+		Delta struct {
+			Content, Reasoning string
+			ReasoningContent   string `json:"reasoning_content"`
+		}
+		Logprobs struct {
 			Content []struct {
 				Top []struct{ Logprob float64 } `json:"top_logprobs"`
 			}
@@ -129,7 +144,7 @@ type chunk struct {
 	}
 }
 
-func (r *Reply) add(data []byte, at time.Duration) error {
+func (r *Reply) add(data []byte, at time.Duration, onText func(Text)) error {
 	var c chunk
 	if err := json.Unmarshal(data, &c); err != nil {
 		return fmt.Errorf("read a chunk: %w", err)
@@ -146,6 +161,9 @@ func (r *Reply) add(data []byte, at time.Duration) error {
 	choice := c.Choices[0]
 	r.Chunks, r.IDs = append(r.Chunks, at), append(r.IDs, choice.IDs...)
 	r.finished = r.finished || choice.FinishReason != ""
+	if onText != nil {
+		onText(Text{Reasoning: cmp.Or(choice.Delta.Reasoning, choice.Delta.ReasoningContent), Content: choice.Text + choice.Delta.Content})
+	}
 	for _, position := range choice.Logprobs.Content {
 		var best []float64
 		for _, candidate := range position.Top {
