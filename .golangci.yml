@@ -35,6 +35,14 @@ linters:
           list-mode: lax
           allow: [troupe/messages, troupe/tracing, troupe/http]
           deny: [{pkg: troupe/, desc: http imports only messages and tracing}]
+        # The APIs sit on generate, and generate on the packages for text.
+        generate:
+          files: ["${config-path}/http/internal/generate/**", "${config-path}/http/internal/text/**"]
+          list-mode: lax
+          deny:
+            - {pkg: net/http, desc: generate and text run without HTTP}
+            - {pkg: github.com/labstack/echo, desc: generate and text run without HTTP}
+            - {pkg: troupe/http/internal/api, desc: generate and text know no wire format}
 
 formatters:
   enable: [gofmt]

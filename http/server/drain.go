@@ -11,6 +11,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"troupe/http/internal/api/wire"
+	"troupe/http/internal/panics"
 	"troupe/messages"
 )
 
@@ -36,7 +37,7 @@ func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 		if err != nil && s.overdue.Load() {
 			s.connections.markCut(conn)
 		}
-		if _, panicked := errors.AsType[*wire.Panic](err); err != nil && !panicked && errors.Is(context.Cause(ctx), errInterrupted) {
+		if _, panicked := errors.AsType[*panics.Panic](err); err != nil && !panicked && errors.Is(context.Cause(ctx), errInterrupted) {
 			return errInterrupted
 		}
 		return err

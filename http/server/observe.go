@@ -16,6 +16,7 @@ import (
 
 	"troupe/http/internal/api/anthropic"
 	"troupe/http/internal/api/wire"
+	"troupe/http/internal/panics"
 	"troupe/messages"
 )
 
@@ -45,7 +46,7 @@ func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
 			header.Set(echo.HeaderXRequestID, x.RequestID)
 		}
 
-		if err := wire.Protect(func() error { return next(c) }); err != nil {
+		if err := panics.Protect(func() error { return next(c) }); err != nil {
 			s.fail(c, err, traceID)
 		}
 
@@ -86,7 +87,7 @@ func readTrace(request *http.Request) (context messages.TraceContext) {
 // fail answers with err, unless a stream has already done so. Messages may
 // quote the request, so only a panic's report is logged.
 func (s *Server) fail(c echo.Context, err error, traceID string) {
-	if crash, ok := errors.AsType[*wire.Panic](err); ok {
+	if crash, ok := errors.AsType[*panics.Panic](err); ok {
 		s.config.Logger.Error("a request panicked", slog.String("trace_id", traceID), slog.String("report", crash.Report))
 	}
 	response := c.Response()

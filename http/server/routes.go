@@ -9,6 +9,7 @@ import (
 
 	"troupe/http/internal/api/anthropic"
 	"troupe/http/internal/api/openai"
+	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/responses"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/debugpage"
@@ -102,7 +103,7 @@ func (s *Server) withModel(handle modelHandler) echo.HandlerFunc {
 		if err := x.ReadBody(c.Request(), s.bodies); err != nil {
 			return x.Outcome(err)
 		}
-		if err := service.CheckName(x.Body); err != nil {
+		if err := read.ModelName(service, x.Body); err != nil {
 			return err
 		}
 		x.Writer = c.Response()
@@ -124,5 +125,5 @@ func (s *Server) models(c echo.Context) error {
 			return c.JSON(http.StatusOK, card)
 		}
 	}
-	return service.UnknownModel(name)
+	return read.UnknownModel(service, name)
 }

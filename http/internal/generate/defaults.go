@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"troupe/http/internal/api/wire"
 	"troupe/http/internal/jsonvalue"
 	"troupe/messages"
 )
@@ -31,11 +30,11 @@ func (m *Model) loadDefaults() error {
 	if err != nil {
 		return err
 	}
-	root := wire.Root(chosen)
-	m.defaults.sampling = m.readDistribution(root, messages.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1})
-	m.defaults.maxTokens = root.Get("max_new_tokens").Int(0, 1, math.MaxInt)
-	if err := root.Err(); err != nil {
-		return fmt.Errorf("in generation_config.json or --override-generation-config, %w", err)
+	numbers := &configNumbers{config: chosen}
+	m.defaults.sampling = m.readDistribution(numbers, messages.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1})
+	m.defaults.maxTokens = numbers.Int("max_new_tokens", 0, 1)
+	if numbers.err != nil {
+		return fmt.Errorf("in generation_config.json or --override-generation-config, %w", numbers.err)
 	}
 	m.defaults.endTokens = m.endTokens(own, chosen)
 	return nil
@@ -83,7 +82,8 @@ func (m *Model) endTokens(configs ...jsonvalue.Value) []int32 {
 		}
 	}
 	slices.Sort(tokens)
-	return slices.DeleteFunc(slices.Compact(tokens), func(token int32) bool { return !m.hasToken(token) })
+	return slices.DeleteFunc(slices.Compact(tokens), func(token int32) bool { return !m.HasToken(token) })
 }
 
-func (m *Model) hasToken(token int32) bool { return token >= 0 && int(token) < m.VocabularySize() }
+// HasToken reports whether the model has the token id.
+func (m *Model) HasToken(token int32) bool { return token >= 0 && int(token) < m.VocabularySize() }

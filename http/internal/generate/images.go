@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"troupe/http/internal/api/wire"
 	"troupe/http/internal/budget"
 	"troupe/http/internal/media"
+	"troupe/http/internal/panics"
 	"troupe/messages"
 )
 
@@ -54,14 +54,14 @@ func (m *Model) checkImages(count, softTokens int) error {
 	case count == 0:
 		return nil
 	case m.media == nil:
-		return wire.Invalid("messages", "this model takes no images, or was started with --language-model-only; send text only")
+		return invalid("messages", "this model takes no images, or was started with --language-model-only; send text only")
 	case count > m.config.MaxImages:
-		return wire.Invalid("messages", "the prompt has %d images, over the limit of %d; send fewer or raise --limit-mm-per-prompt", count, m.config.MaxImages)
+		return invalid("messages", "the prompt has %d images, over the limit of %d; send fewer or raise --limit-mm-per-prompt", count, m.config.MaxImages)
 	case softTokens == 0:
 		return nil
 	}
 	if err := m.media.CheckBudget(softTokens); err != nil {
-		return wire.Invalid("mm_processor_kwargs", "%v", err)
+		return invalid("mm_processor_kwargs", "%v", err)
 	}
 	return nil
 }
@@ -76,10 +76,10 @@ func (s *Service) addImages(ctx context.Context, prompt *Prompt, urls []string) 
 		}
 	}
 	if len(places) != len(urls) {
-		return wire.Invalid("messages", "the prompt has %d images but %d of the placeholder %s; remove it from the text, and put images in user messages",
+		return invalid("messages", "the prompt has %d images but %d of the placeholder %s; remove it from the text, and put images in user messages",
 			len(urls), len(places), s.Tokenizer.Piece(vision.ImageToken))
 	}
-	images, err := s.loadImages(ctx, urls, prompt.chat.softTokens)
+	images, err := s.loadImages(ctx, urls, prompt.chat.SoftTokens)
 	if err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (s *Service) loadTogether(ctx context.Context, urls []string, before, softT
 	group, loading := errgroup.WithContext(ctx)
 	for i, url := range urls {
 		group.Go(func() error {
-			return wire.Protect(func() (err error) {
+			return panics.Protect(func() (err error) {
 				if images[i], err = s.loadImage(loading, url, before+i+1, softTokens); err != nil {
 					return err
 				}
@@ -164,10 +164,10 @@ func (s *Service) loadTogether(ctx context.Context, urls []string, before, softT
 func (s *Service) loadImage(ctx context.Context, url string, number, softTokens int) (messages.Image, error) {
 	image, err := s.media.Load(ctx, url, softTokens)
 	if err != nil {
-		return image, wire.Blame(err, wire.Invalid("messages", "image %d: %v", number, err))
+		return image, budget.Blame(err, invalid("messages", "image %d: %v", number, err))
 	}
 	if limit := s.config.MaxStepTokens; image.Tokens > limit {
-		return image, wire.Invalid("mm_processor_kwargs",
+		return image, invalid("mm_processor_kwargs",
 			"image %d takes %d tokens, which must run in one step of at most %d; lower max_soft_tokens or raise --max-num-batched-tokens",
 			number, image.Tokens, limit)
 	}

@@ -10,15 +10,6 @@ const (
 	MaxChoices      = 128
 	MaxBatchChoices = 2048
 
-	maxStops     = 256
-	maxStopBytes = 1024
-	// maxAllStopBytes bounds their matcher, which is about eighty times as large.
-	maxAllStopBytes = 16 << 10
-	maxStopTokens   = 1024
-	maxBadWords     = 1024
-	maxBadWordSize  = 256
-	maxNameBytes    = 256
-	maxSaltBytes    = 1024
 	// maxTextBytes bounds the text to tokenize when the context does not.
 	maxTextBytes = 16 << 20
 )

@@ -44,7 +44,7 @@ func (o *Options) Bytes() int {
 	}
 	if o.Format != nil {
 		// A spec has its source both as a tree and as text.
-		bytes += 2 * o.Format.source.MemoryBytes()
+		bytes += 2 * o.Format.Source.MemoryBytes()
 	}
 	return bytes
 }
@@ -52,8 +52,8 @@ func (o *Options) Bytes() int {
 // forgetText drops what only rendering needs.
 func (c *Chat) forgetText() {
 	c.Messages = nil
-	c.variables = jsonvalue.Value{}
-	c.template = ""
+	c.Variables = jsonvalue.Value{}
+	c.Template = ""
 	for i := range c.Tools {
 		c.Tools[i].Description = nil
 	}

@@ -1,10 +1,8 @@
 package generate
 
 import (
-	"math"
 	"slices"
 
-	"troupe/http/internal/api/wire"
 	"troupe/http/internal/budget"
 	"troupe/messages"
 )
@@ -24,13 +22,13 @@ type Prompt struct {
 
 // TextPrompt tokenizes text. Options is nil if nothing will be generated, and
 // the prompt may then be longer than the context.
-func (s *Service) TextPrompt(x *wire.Exchange, text string, addSpecial bool, options *Options) (Prompt, error) {
+func (s *Service) TextPrompt(x Caller, text string, addSpecial bool, options *Options) (Prompt, error) {
 	// Refusing by size saves tokenizing what cannot fit.
-	if options != nil && options.truncation.tokens == 0 && len(text) > s.ContextTokens*s.longestTokenBytes {
+	if options != nil && options.Truncation.Tokens == 0 && len(text) > s.ContextTokens*s.longestTokenBytes {
 		return Prompt{}, s.tooLong("the prompt has %d bytes of text, more than that many tokens can hold; shorten it", len(text))
 	}
 	if len(text) > maxTextBytes {
-		return Prompt{}, wire.Invalid("input_tokens", "the prompt has %d bytes of text, over the limit of %d MiB; shorten it", len(text), maxTextBytes>>20)
+		return Prompt{}, invalid("input_tokens", "the prompt has %d bytes of text, over the limit of %d MiB; shorten it", len(text), maxTextBytes>>20)
 	}
 	if err := x.Reserve(len(text), tokenizingPerByte*len(text)); err != nil {
 		return Prompt{}, err
@@ -39,8 +37,8 @@ func (s *Service) TextPrompt(x *wire.Exchange, text string, addSpecial bool, opt
 	if err != nil {
 		return Prompt{}, err
 	}
-	if len(tokens) > 0 && !s.hasToken(slices.Max(tokens)) {
-		return Prompt{}, wire.Invalid("input_tokens", "the prompt has token %d, but the model has only %d; start the server with the model's own tokenizer",
+	if len(tokens) > 0 && !s.HasToken(slices.Max(tokens)) {
+		return Prompt{}, invalid("input_tokens", "the prompt has token %d, but the model has only %d; start the server with the model's own tokenizer",
 			slices.Max(tokens), s.VocabularySize())
 	}
 	return Prompt{Tokens: tokens}, nil
@@ -49,12 +47,13 @@ func (s *Service) TextPrompt(x *wire.Exchange, text string, addSpecial bool, opt
 // ChatPrompt renders and tokenizes a chat and loads its images, unless reading
 // the body failed. Options is as for TextPrompt. It releases the body and the
 // chat's messages, so that waiting for an image holds neither.
-func (s *Service) ChatPrompt(x *wire.Exchange, chat *Chat, options *Options) (Prompt, error) {
-	if err := x.Body.Err(); err != nil {
+func (s *Service) ChatPrompt(x Caller, chat *Chat, options *Options) (Prompt, error) {
+	if err := x.BodyErr(); err != nil {
 		return Prompt{}, err
 	}
+	ctx := x.Origin().Context
 	urls := chat.imageURLs()
-	if err := s.checkImages(len(urls), chat.softTokens); err != nil {
+	if err := s.checkImages(len(urls), chat.SoftTokens); err != nil {
 		return Prompt{}, err
 	}
 	variables := s.templateVariables(chat)
@@ -62,7 +61,7 @@ func (s *Service) ChatPrompt(x *wire.Exchange, chat *Chat, options *Options) (Pr
 	if err != nil {
 		return Prompt{}, err
 	}
-	prompt, err := s.TextPrompt(x, text, chat.addSpecial, options)
+	prompt, err := s.TextPrompt(x, text, chat.AddSpecial, options)
 	if err != nil {
 		return Prompt{}, err
 	}
@@ -70,24 +69,24 @@ func (s *Service) ChatPrompt(x *wire.Exchange, chat *Chat, options *Options) (Pr
 	prompt.inReasoning = s.dialect.Reasoning(prompt.Tokens)
 	prompt.mayReason = s.thinks(variables)
 	chat.forgetText()
-	if err := x.Keep(prompt.Bytes() + options.Bytes() + chat.toolBytes()); err != nil {
+	if err := keep(ctx, prompt.Bytes()+options.Bytes()+chat.toolBytes()); err != nil {
 		return Prompt{}, err
 	}
 	// A data: URL has its whole file, and is not needed once the pixels exist.
-	files, err := budget.Admit(x.Context, textBytes(urls))
+	files, err := budget.Admit(ctx, textBytes(urls))
 	if err != nil {
 		return Prompt{}, err
 	}
 	defer files.Release()
 	x.ReleaseBody()
 	if len(urls) > 0 {
-		err = s.addImages(x.Context, &prompt, urls)
+		err = s.addImages(ctx, &prompt, urls)
 	}
 	return prompt, err
 }
 
 // Decode returns the text of tokens, which can be far longer than their ids.
-func (s *Service) Decode(x *wire.Exchange, tokens []int32) (string, error) {
+func (s *Service) Decode(x Caller, tokens []int32) (string, error) {
 	if err := x.Reserve(0, decodingPerByte*s.spelledBytes(tokens)); err != nil {
 		return "", err
 	}
@@ -95,43 +94,35 @@ func (s *Service) Decode(x *wire.Exchange, tokens []int32) (string, error) {
 }
 
 func (s *Service) tooLong(format string, args ...any) error {
-	return wire.Invalid("input_tokens", "This model's maximum context length is %d tokens, but "+format, append([]any{s.ContextTokens}, args...)...)
+	return invalid("input_tokens", "This model's maximum context length is %d tokens, but "+format, append([]any{s.ContextTokens}, args...)...)
 }
 
-// truncation says how to cut a prompt. Tokens is how many to keep: 0 for all,
-// and -1 for as many as fit.
-type truncation struct {
-	tokens    int
-	keepStart bool
-}
-
-func readTruncation(body *wire.Field) truncation {
-	field := body.Get("truncate_prompt_tokens")
-	tokens := field.Int(0, -1, math.MaxInt)
-	if field.Set() && tokens == 0 {
-		field.Fail("must be at least 1, or -1 to keep as much as fits")
-	}
-	return truncation{tokens: tokens, keepStart: body.Get("truncation_side").OneOf("left", "right") == "right"}
+// Truncation says how to cut a prompt.
+type Truncation struct {
+	// Tokens is how many to keep: 0 for all, and -1 for as many as fit.
+	Tokens int
+	// KeepStart cuts the end off, and not the start.
+	KeepStart bool
 }
 
 // TruncateToFit drops as much of the prompt's start as the context demands.
-func (o *Options) TruncateToFit() { o.truncation = truncation{tokens: -1} }
+func (o *Options) TruncateToFit() { o.Truncation = Truncation{Tokens: -1} }
 
 // Fit truncates a prompt as asked, and returns how many tokens may follow it.
 func (s *Service) Fit(prompt *Prompt, o *Options) (maxTokens int, err error) {
-	keep := o.truncation.tokens
+	keep := o.Truncation.Tokens
 	if keep == -1 {
 		keep = s.ContextTokens - max(o.MaxTokens, 1)
 	}
 	if keep > 0 && keep < len(prompt.Tokens) {
-		if err := prompt.truncate(keep, o.truncation.keepStart); err != nil {
+		if err := prompt.truncate(keep, o.Truncation.KeepStart); err != nil {
 			return 0, err
 		}
 	}
 	room := s.ContextTokens - len(prompt.Tokens)
 	switch {
 	case len(prompt.Tokens) == 0:
-		return 0, wire.Invalid("prompt", "the prompt is empty; send at least one token")
+		return 0, invalid("prompt", "the prompt is empty; send at least one token")
 	case room < 1:
 		return 0, s.tooLong("the prompt has %d and leaves none for a reply; shorten it or raise --max-model-len", len(prompt.Tokens))
 	case o.MaxTokens > room:
@@ -161,7 +152,7 @@ func (p *Prompt) truncate(keep int, keepStart bool) error {
 		case image.Start >= 0 && image.End() <= keep:
 			images = append(images, image)
 		case image.End() > 0 && image.Start < keep:
-			return wire.Invalid("truncate_prompt_tokens", "truncate_prompt_tokens would cut through an image; change it or drop the image")
+			return invalid("truncate_prompt_tokens", "truncate_prompt_tokens would cut through an image; change it or drop the image")
 		}
 	}
 	p.Tokens, p.images, p.Truncated = slices.Clone(p.Tokens[start:start+keep]), images, true

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"troupe/http/internal/api/wire"
+	"troupe/http/internal/budget"
 	"troupe/http/internal/jsonvalue"
 	"troupe/http/internal/text/template"
 )
@@ -30,23 +30,23 @@ func (m *Model) render(ctx context.Context, chat *Chat, variables jsonvalue.Valu
 		Variables:            variables,
 	})
 	if err != nil {
-		return "", wire.Blame(err, wire.Invalid("messages", "the chat template cannot render these messages: %v", err))
+		return "", budget.Blame(err, invalid("messages", "the chat template cannot render these messages: %v", err))
 	}
 	return text, nil
 }
 
 func (m *Model) chooseTemplate(ctx context.Context, chat *Chat) (*template.Template, error) {
 	switch {
-	case chat.template == "" && m.template == nil:
-		return nil, wire.Invalid("messages", "this model has no chat template; use /v1/completions, or start the server with --chat-template")
-	case chat.template == "":
+	case chat.Template == "" && m.template == nil:
+		return nil, invalid("messages", "this model has no chat template; use /v1/completions, or start the server with --chat-template")
+	case chat.Template == "":
 		return m.template, nil
 	case !m.config.TrustRequestChatTemplate:
-		return nil, wire.Invalid("chat_template", "chat_template needs a server started with --trust-request-chat-template; leave it out")
+		return nil, invalid("chat_template", "chat_template needs a server started with --trust-request-chat-template; leave it out")
 	}
-	t, err := template.ParseUntrusted(ctx, chat.template)
+	t, err := template.ParseUntrusted(ctx, chat.Template)
 	if err != nil {
-		return nil, wire.Blame(err, wire.Invalid("chat_template", "chat_template is not valid: %v", err))
+		return nil, budget.Blame(err, invalid("chat_template", "chat_template is not valid: %v", err))
 	}
 	return t, nil
 }
@@ -60,7 +60,7 @@ func (m *Model) templateVariables(chat *Chat) jsonvalue.Value {
 			With("reasoning_effort", jsonvalue.NewString(chat.Effort)).
 			With("enable_thinking", jsonvalue.NewBool(chat.Effort != "none"))
 	}
-	own := slices.DeleteFunc(slices.Clone(chat.variables.Members()), func(member jsonvalue.Member) bool {
+	own := slices.DeleteFunc(slices.Clone(chat.Variables.Members()), func(member jsonvalue.Member) bool {
 		return member.Value.Text() == "auto"
 	})
 	return overlay(variables, jsonvalue.NewObject(own...))

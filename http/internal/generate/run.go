@@ -3,12 +3,11 @@ package generate
 import (
 	"context"
 	"math"
-	"net/http"
 	"slices"
 	"time"
 
-	"troupe/http/internal/api/wire"
 	"troupe/http/internal/budget"
+	"troupe/http/internal/panics"
 	"troupe/http/internal/text/parser"
 	"troupe/messages"
 )
@@ -19,11 +18,12 @@ type Run struct {
 	// Prompts are as submitted, after truncation.
 	Prompts []Prompt
 
-	service  *Service
-	exchange *wire.Exchange
-	options  Options
-	rules    *parser.Rules
-	choices  []*choice
+	service *Service
+	caller  Caller
+	origin  Origin
+	options Options
+	rules   *parser.Rules
+	choices []*choice
 	// whole means that all output is kept until the last choice has ended.
 	whole bool
 	// leastWholeBytes is the least that all output takes.
@@ -107,7 +107,7 @@ func (r *Run) Stream(send func(Delta) error) error {
 // Whole waits for the end, and returns one delta for each choice.
 func (r *Run) Whole() ([]Delta, error) {
 	// A reply that is sure not to fit is refused before it is generated.
-	least, err := budget.Admit(r.exchange.Context, r.leastWholeBytes)
+	least, err := budget.Admit(r.origin.Context, r.leastWholeBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -140,14 +140,14 @@ func (r *Run) read(firstTokens, laterTokens int, send func(Delta) error) error {
 	for i := range r.choices {
 		go r.forward(i, firstTokens, laterTokens, arrivals)
 	}
-	keepAlive := time.NewTicker(wire.KeepAliveEvery)
+	keepAlive := time.NewTicker(KeepAliveEvery)
 	defer keepAlive.Stop()
 	for open := len(r.choices); open > 0; {
 		select {
-		case <-r.exchange.Context.Done():
-			return wire.ErrClientGone
+		case <-r.origin.Context.Done():
+			return r.origin.Context.Err()
 		case <-keepAlive.C:
-			if err := r.exchange.KeepAlive(); err != nil {
+			if err := r.caller.KeepAlive(); err != nil {
 				return err
 			}
 		case a := <-arrivals:
@@ -162,17 +162,12 @@ func (r *Run) read(firstTokens, laterTokens int, send func(Delta) error) error {
 	return nil
 }
 
-var failureStatuses = map[messages.Reason]int{
-	messages.ReasonError: http.StatusInternalServerError,
-	messages.ReasonAbort: http.StatusServiceUnavailable,
-}
-
 func (r *Run) deliver(a arrival, send func(Delta) error) error {
 	if a.err != nil {
 		return a.err
 	}
 	ending := a.output.Ending
-	if ending == nil || failureStatuses[ending.Reason] == 0 {
+	if ending == nil || ending.Reason != messages.ReasonError && ending.Reason != messages.ReasonAbort {
 		return r.parseAndSend(a, send)
 	}
 	a.output.Ending = nil
@@ -181,7 +176,7 @@ func (r *Run) deliver(a arrival, send func(Delta) error) error {
 			return err
 		}
 	}
-	return wire.Errorf(failureStatuses[ending.Reason], "", "%s", ending.Cause)
+	return &EngineError{Reason: ending.Reason, Cause: ending.Cause}
 }
 
 // freeTokens is the longest output that is parsed without a turn. It covers what
@@ -192,7 +187,7 @@ func (r *Run) parseAndSend(a arrival, send func(Delta) error) error {
 	var delta Delta
 	if len(a.output.Tokens) <= freeTokens {
 		delta = r.parse(a.choice, a.output)
-	} else if err := budget.Work(r.exchange.Context, 0, func(context.Context) error {
+	} else if err := budget.Work(r.origin.Context, 0, func(context.Context) error {
 		delta = r.parse(a.choice, a.output)
 		return nil
 	}); err != nil {
@@ -206,7 +201,7 @@ func (r *Run) parseAndSend(a arrival, send func(Delta) error) error {
 
 // forward passes on one choice's outputs, joined until they have enough tokens.
 func (r *Run) forward(choice, wanted, laterTokens int, arrivals chan<- arrival) {
-	ctx := r.exchange.Context
+	ctx := r.origin.Context
 	kept := budget.NewHold(ctx)
 	var joined messages.Output
 	for {
@@ -215,7 +210,7 @@ func (r *Run) forward(choice, wanted, laterTokens int, arrivals chan<- arrival) 
 			return
 		}
 		join(&joined, output)
-		err = wire.Protect(func() error { return kept.Grow(r.keptBytes(output)) })
+		err = panics.Protect(func() error { return kept.Grow(r.keptBytes(output)) })
 		if err == nil && joined.Ending == nil && len(joined.Tokens) < max(wanted, 1) {
 			continue
 		}
@@ -252,7 +247,7 @@ func (r *Run) parse(index int, output messages.Output) Delta {
 	}
 	if delta.First {
 		c.parser = r.rules.NewParser()
-		c.unsent = budget.NewHold(r.exchange.Context)
+		c.unsent = budget.NewHold(r.origin.Context)
 	}
 	if output.Ending == nil {
 		delta.Events = c.parser.Push(output.Tokens)
@@ -274,7 +269,7 @@ func (r *Run) finish(p *parser.Parser, last messages.Output) ([]parser.Event, *F
 		if tokens[end] != r.service.mainEndToken {
 			finish.StopToken = tokens[end]
 		}
-		if !r.options.keepStop {
+		if !r.options.KeepStop {
 			tokens = tokens[:end]
 		}
 	}

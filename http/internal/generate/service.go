@@ -6,11 +6,8 @@ import (
 	"encoding/hex"
 	"log/slog"
 	"math/rand/v2"
-	"net/http"
 	"slices"
-	"strings"
 
-	"troupe/http/internal/api/wire"
 	"troupe/http/internal/budget"
 	"troupe/http/internal/jsonvalue"
 	"troupe/http/internal/text/parser"
@@ -36,22 +33,9 @@ type Service struct {
 // Name returns the model's name in replies.
 func (s *Service) Name() string { return s.Names[0] }
 
-// CheckName refuses a body that names another model.
-func (s *Service) CheckName(body *wire.Field) error {
-	if name := body.Get("model").Text(); name != "" && !slices.Contains(s.Names, name) {
-		return s.UnknownModel(name)
-	}
-	return body.Err()
-}
-
-// UnknownModel returns the error for a name that is not served.
-func (s *Service) UnknownModel(name string) error {
-	return wire.Errorf(http.StatusNotFound, "model", "The model `%.200s` does not exist; set model to %s", name, strings.Join(s.Names, " or "))
-}
-
 // StartChat makes a prompt of chat and starts it.
-func (s *Service) StartChat(x *wire.Exchange, id string, chat *Chat, options Options) (*Run, error) {
-	if err := cmp.Or(x.Body.Err(), s.checkTools(chat)); err != nil {
+func (s *Service) StartChat(x Caller, id string, chat *Chat, options Options) (*Run, error) {
+	if err := cmp.Or(x.BodyErr(), s.checkTools(chat)); err != nil {
 		return nil, err
 	}
 	if chat.ForcesCall() {
@@ -65,12 +49,12 @@ func (s *Service) StartChat(x *wire.Exchange, id string, chat *Chat, options Opt
 }
 
 // Start submits every choice of every prompt, or none. The prompts are one chat
-// or any number of raw ones; they and the options have been counted with
-// [wire.Exchange.Keep]. It releases the body, and the run keeps only what the reply
+// or any number of raw ones; the caller has counted them and the options
+// in the budget. It releases the body, and the run keeps only what the reply
 // needs, since it may wait and stream for long.
-func (s *Service) Start(x *wire.Exchange, id string, prompts []Prompt, options Options) (*Run, error) {
+func (s *Service) Start(x Caller, id string, prompts []Prompt, options Options) (*Run, error) {
 	x.ReleaseBody()
-	run := &Run{service: s, exchange: x, options: options, Prompts: prompts}
+	run := &Run{service: s, caller: x, origin: x.Origin(), options: options, Prompts: prompts}
 	requests, err := run.prepare(id)
 	if err != nil {
 		return nil, err
@@ -83,7 +67,7 @@ func (s *Service) Start(x *wire.Exchange, id string, prompts []Prompt, options O
 	for _, stream := range streams {
 		run.choices = append(run.choices, &choice{stream: stream})
 	}
-	context.AfterFunc(x.Context, run.cancel)
+	context.AfterFunc(run.origin.Context, run.cancel)
 	s.logRequest(requests[0], run)
 	return run, nil
 }
@@ -91,22 +75,22 @@ func (s *Service) Start(x *wire.Exchange, id string, prompts []Prompt, options O
 // prepare returns a request for each prompt. The grammar comes last, so that any
 // other refusal saves compiling it.
 func (r *Run) prepare(id string) (requests []messages.Request, err error) {
-	x := r.exchange
-	err = budget.Work(x.Context, 0, func(context.Context) (err error) {
+	ctx := r.origin.Context
+	err = budget.Work(ctx, 0, func(context.Context) (err error) {
 		r.rules = r.service.rules(r.Prompts[0], r.options)
-		requests, err = r.requests(x, id)
+		requests, err = r.requests(id)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := x.Keep(r.choicesBytes(requests)); err != nil {
+	if err := keep(ctx, r.choicesBytes(requests)); err != nil {
 		return nil, err
 	}
 	if r.options.Format == nil {
 		return requests, nil
 	}
-	constraint, err := r.service.constrain(x.Context, r.options.Format, r.Prompts[0])
+	constraint, err := r.service.constrain(ctx, r.options.Format, r.Prompts[0])
 	for i := range requests {
 		requests[i].Constraint = constraint
 	}
@@ -115,7 +99,7 @@ func (r *Run) prepare(id string) (requests []messages.Request, err error) {
 
 func (s *Service) rules(prompt Prompt, o Options) *parser.Rules {
 	options := parser.Options{
-		Stops: o.Stops, MinTokens: o.Sampling.MinTokens, KeepStop: o.keepStop, KeepSpecial: o.keepSpecial,
+		Stops: o.Stops, MinTokens: o.Sampling.MinTokens, KeepStop: o.KeepStop, KeepSpecial: o.KeepSpecial,
 		InReasoning: prompt.inReasoning, Constrained: o.Format != nil,
 	}
 	chat := prompt.chat
@@ -123,7 +107,7 @@ func (s *Service) rules(prompt Prompt, o Options) *parser.Rules {
 		return parser.Plain(s.Tokenizer).Rules(options)
 	}
 	switch {
-	case len(chat.Tools) == 0 || o.Format != nil && !o.Format.mayCall:
+	case len(chat.Tools) == 0 || o.Format != nil && !o.Format.MayCall:
 		options.Calls = parser.CallsAsText
 	case chat.ToolChoice == ToolsNone:
 		options.Calls = parser.DiscardCalls
@@ -140,8 +124,8 @@ func (s *Service) rules(prompt Prompt, o Options) *parser.Rules {
 }
 
 // requests returns a request for each prompt, with no grammar yet.
-func (r *Run) requests(x *wire.Exchange, id string) ([]messages.Request, error) {
-	shared, err := r.sharedRequest(x, id)
+func (r *Run) requests(id string) ([]messages.Request, error) {
+	shared, err := r.sharedRequest(id)
 	if err != nil {
 		return nil, err
 	}
@@ -152,10 +136,10 @@ func (r *Run) requests(x *wire.Exchange, id string) ([]messages.Request, error) 
 			return nil, err
 		}
 		if minTokens := request.Sampling.MinTokens; minTokens > request.MaxTokens {
-			return nil, wire.Invalid("min_tokens", "min_tokens is %d, but the reply may have only %d tokens; lower it or raise max_tokens", minTokens, request.MaxTokens)
+			return nil, invalid("min_tokens", "min_tokens is %d, but the reply may have only %d tokens; lower it or raise max_tokens", minTokens, request.MaxTokens)
 		}
 		request.Prompt, request.Images = prompt.Tokens, prompt.images
-		if !r.options.seeded {
+		if !r.options.Seeded {
 			request.Sampling.Seed = rand.Uint64()
 		}
 		requests = append(requests, request)
@@ -164,24 +148,27 @@ func (r *Run) requests(x *wire.Exchange, id string) ([]messages.Request, error) 
 }
 
 // sharedRequest returns what all the run's choices have in common.
-func (r *Run) sharedRequest(x *wire.Exchange, id string) (request messages.Request, err error) {
+func (r *Run) sharedRequest(id string) (request messages.Request, err error) {
 	o := r.options
 	request = messages.Request{
-		ID: id, Choices: o.Choices, Arrived: x.Arrived, Trace: x.Trace,
-		Sampling: o.Sampling, Stop: r.rules.StopRule(), CacheSalt: o.cacheSalt, Priority: o.priority,
+		ID: id, Choices: o.Choices, Arrived: r.origin.Arrived, Trace: r.origin.Trace,
+		Sampling: o.Sampling, Stop: r.rules.StopRule(), CacheSalt: o.CacheSalt,
+	}
+	if r.service.config.PriorityScheduling {
+		request.Priority = o.Priority
 	}
 	// A finished format allows nothing but an end token, so those must work.
-	if !o.ignoreEnd || o.Format != nil {
+	if !o.IgnoreEnd || o.Format != nil {
 		request.Sampling.StopTokens = slices.Concat(r.service.defaults.endTokens, o.Sampling.StopTokens)
 	}
 	if o.Format == nil {
 		return request, checkAllowed(request.Sampling)
 	}
 	if o.Sampling.MinTokens > 0 {
-		return request, wire.Invalid("min_tokens", "min_tokens cannot be combined with %s, which decides where the reply ends; leave it out", o.Format.param)
+		return request, invalid("min_tokens", "min_tokens cannot be combined with %s, which decides where the reply ends; leave it out", o.Format.Param)
 	}
 	if len(o.Sampling.Allowed) > 0 {
-		return request, wire.Invalid("allowed_token_ids", "allowed_token_ids cannot be combined with %s, since together they may allow no token; leave it out", o.Format.param)
+		return request, invalid("allowed_token_ids", "allowed_token_ids cannot be combined with %s, since together they may allow no token; leave it out", o.Format.Param)
 	}
 	return request, nil
 }
@@ -198,7 +185,7 @@ func checkAllowed(s messages.Sampling) error {
 	if len(s.Allowed) == 0 || slices.ContainsFunc(s.Allowed, func(token int32) bool { return !banned[token] }) {
 		return nil
 	}
-	return wire.Invalid("allowed_token_ids", "allowed_token_ids has only tokens that bad_words or min_tokens rule out; allow another")
+	return invalid("allowed_token_ids", "allowed_token_ids has only tokens that bad_words or min_tokens rule out; allow another")
 }
 
 func (s *Service) logRequest(first messages.Request, run *Run) {

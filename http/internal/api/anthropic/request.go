@@ -4,12 +4,13 @@ import (
 	"slices"
 	"strings"
 
+	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
 )
 
 func readChat(body *wire.Field) *generate.Chat {
-	chat := generate.ReadChat(body)
+	chat := read.Chat(body)
 	if system := readSystem(body.Get("system")); system != "" {
 		chat.Messages = append(chat.Messages, generate.Message{Role: "system", Text: system})
 	}
@@ -23,7 +24,7 @@ func readChat(body *wire.Field) *generate.Chat {
 	}
 	for tool := range body.Get("tools").Items(generate.MaxTools) {
 		tool.Get("type").OneOf("custom")
-		chat.Tools = append(chat.Tools, generate.ReadTool(tool, "input_schema"))
+		chat.Tools = append(chat.Tools, read.Tool(tool, "input_schema"))
 	}
 	readToolChoice(chat, body.Get("tool_choice"))
 	if thinking := body.Get("thinking"); thinking.Set() {
@@ -41,7 +42,7 @@ const billingPrefix = "x-anthropic-billing-header"
 
 func readSystem(field *wire.Field) string {
 	var system generate.Message
-	system.ReadContent(field, readPart)
+	read.Content(&system, field, readPart)
 	system.Parts = slices.DeleteFunc(system.Parts, func(part generate.Part) bool { return strings.HasPrefix(part.Text, billingPrefix) })
 	return system.PlainText()
 }
@@ -51,20 +52,16 @@ func readSystem(field *wire.Field) string {
 func readMessage(field *wire.Field) []generate.Message {
 	var results []generate.Message
 	message := generate.Message{Role: field.Get("role").Required().OneOf("user", "assistant", "system")}
-	message.ReadContent(field.Get("content").Required(), func(message *generate.Message, block *wire.Field) {
+	read.Content(&message, field.Get("content").Required(), func(message *generate.Message, block *wire.Field) {
 		switch block.Get("type").Text() {
 		case "thinking":
-			message.AddThinking(block.Get("thinking"))
+			message.AddThought(block.Get("thinking").Text())
 		case "redacted_thinking":
 		case "tool_use":
-			message.Calls = append(message.Calls, generate.Call{
-				ID:        block.Get("id").Text(),
-				Name:      block.Get("name").Required().Text(),
-				Arguments: generate.ReadArguments(block.Get("input")),
-			})
+			message.Calls = append(message.Calls, read.Call(block.Get("id"), block.Get("name"), block.Get("input")))
 		case "tool_result":
 			result := generate.Message{Role: "tool", CallID: block.Get("tool_use_id").Text()}
-			result.ReadContent(block.Get("content"), readPart)
+			read.Content(&result, block.Get("content"), readPart)
 			results = append(results, result)
 		default:
 			readPart(message, block)
@@ -79,17 +76,17 @@ func readMessage(field *wire.Field) []generate.Message {
 func readPart(message *generate.Message, block *wire.Field) {
 	switch block.Get("type").Text() {
 	case "text":
-		message.AddText(block.Get("text"))
+		read.TextPart(message, block.Get("text"))
 	case "image":
 		source := block.Get("source").Required()
 		if source.Get("type").OneOf("base64", "url") == "url" {
-			message.AddImage(source.Get("url"))
+			read.ImagePart(message, source.Get("url"))
 			return
 		}
 		url := "data:" + source.Get("media_type").Text() + ";base64," + source.Get("data").Required().Text()
 		message.Parts = append(message.Parts, generate.Part{ImageURL: url})
 	default:
-		generate.RefusePart(block)
+		read.RefusePart(block)
 	}
 }
 
@@ -107,9 +104,9 @@ func readToolChoice(chat *generate.Chat, field *wire.Field) {
 
 func readOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 	body := x.Body
-	options := s.ReadOptions(x)
-	options.ReadMaxTokens(body.Get("max_tokens").Required())
-	options.ReadStops(body.Get("stop_sequences"))
-	options.ReadFormat(body.Get("output_config").Get("format").Or(body.Get("output_format")))
+	options := read.Options(s.Model, x)
+	read.MaxTokens(&options, body.Get("max_tokens").Required())
+	read.Stops(&options, body.Get("stop_sequences"))
+	read.Format(&options, body.Get("output_config").Get("format").Or(body.Get("output_format")))
 	return options
 }

@@ -3,6 +3,7 @@ package openai
 import (
 	"cmp"
 
+	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
 	"troupe/http/internal/jsonvalue"
@@ -10,16 +11,15 @@ import (
 )
 
 func readChat(body *wire.Field) *generate.Chat {
-	chat := generate.ReadChat(body)
+	chat := read.Chat(body)
 	for message := range body.Get("messages").Required().NotEmpty().Items(generate.MaxMessages) {
 		chat.Messages = append(chat.Messages, readMessage(message.Required()))
 	}
 	for tool := range body.Get("tools").NotEmpty().Items(generate.MaxTools) {
 		tool.Get("type").OneOf("function")
-		chat.Tools = append(chat.Tools, generate.ReadTool(tool.Get("function").Required(), "parameters"))
+		chat.Tools = append(chat.Tools, read.Tool(tool.Get("function").Required(), "parameters"))
 	}
-	chat.ReadToolChoice(body.Get("tool_choice"))
-	chat.OneCall = !body.Get("parallel_tool_calls").Bool(true)
+	read.OpenAIToolChoice(chat, body)
 	chat.Effort = body.Get("reasoning_effort").Text()
 
 	chat.Continue = body.Get("continue_final_message").Bool(false)
@@ -37,45 +37,24 @@ func readMessage(field *wire.Field) generate.Message {
 		Name:      field.Get("name").Text(),
 		CallID:    field.Get("tool_call_id").Text(),
 	}
-	message.ReadContent(field.Get("content"), readPart)
+	read.Content(&message, field.Get("content"), read.OpenAIPart)
 	for call := range field.Get("tool_calls").Items(generate.MaxParts) {
 		function := call.Get("function").Required()
-		message.Calls = append(message.Calls, generate.Call{
-			ID:        call.Get("id").Text(),
-			Name:      function.Get("name").Required().Text(),
-			Arguments: generate.ReadArguments(function.Get("arguments")),
-		})
+		message.Calls = append(message.Calls, read.Call(call.Get("id"), function.Get("name"), function.Get("arguments")))
 	}
 	return message
-}
-
-func readPart(message *generate.Message, part *wire.Field) {
-	switch kind := part.Get("type").Text(); {
-	case kind == "image_url" || kind == "input_image" || kind == "" && part.Get("image_url").Set():
-		message.AddImage(part.Get("image_url"))
-	case kind == "image": // As transformers writes it.
-		message.AddImage(part.Get("url").Or(part.Get("image")))
-	case kind == "text" || kind == "input_text" || kind == "output_text" || kind == "" && part.Get("text").Set():
-		message.AddText(part.Get("text"))
-	case kind == "refusal":
-		message.AddText(part.Get("refusal"))
-	case kind == "thinking":
-		message.AddThinking(part.Get("thinking"))
-	default:
-		generate.RefusePart(part)
-	}
 }
 
 // readOptions reads what chat and completions share.
 func readOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 	body := x.Body
-	options := s.ReadOptions(x)
-	options.ReadChoices(body.Get("n"))
-	options.ReadStops(body.Get("stop"))
-	options.ReadFormat(body.Get("response_format"))
+	options := read.Options(s.Model, x)
+	read.Choices(&options, body.Get("n"))
+	read.Stops(&options, body.Get("stop"))
+	read.Format(&options, body.Get("response_format"))
 
 	field := body.Get("prompt_logprobs")
-	options.Sampling.PromptLogprobs = s.ReadScoring(field)
+	options.Sampling.PromptLogprobs = read.Scoring(s.Model, field)
 	if body.Get("stream").Bool(false) {
 		if options.Sampling.PromptLogprobs.Top > 0 {
 			field.Fail("cannot be streamed; set stream to false")
@@ -88,10 +67,10 @@ func readOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 func readChatOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 	body := x.Body
 	options := readOptions(s, x)
-	options.ReadMaxTokens(body.Get("max_completion_tokens").Or(body.Get("max_tokens")))
+	read.MaxTokens(&options, body.Get("max_completion_tokens").Or(body.Get("max_tokens")))
 	options.HideReasoning = !body.Get("include_reasoning").Bool(true)
 
-	scoring := s.ReadScoring(body.Get("top_logprobs"))
+	scoring := read.Scoring(s.Model, body.Get("top_logprobs"))
 	if scoring.Wanted = body.Get("logprobs").Bool(false); scoring.Top > 0 && !scoring.Wanted {
 		body.Get("top_logprobs").Fail("needs logprobs; set logprobs to true")
 	}

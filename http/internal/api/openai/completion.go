@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
 	"troupe/http/internal/jsonvalue"
@@ -33,13 +34,13 @@ func readCompletion(s *generate.Service, x *wire.Exchange) (*completionRequest, 
 		c.options.DefaultMaxTokens = 1
 	} else {
 		c.options.DefaultMaxTokens = defaultCompletionTokens
-		c.options.ReadMaxTokens(limit)
+		read.MaxTokens(&c.options, limit)
 	}
 	sampling := &c.options.Sampling
 	if logprobs := body.Get("logprobs"); logprobs.Is(jsonvalue.Bool) {
 		sampling.Logprobs.Wanted = logprobs.Bool(false)
 	} else {
-		sampling.Logprobs = s.ReadScoring(logprobs)
+		sampling.Logprobs = read.Scoring(s.Model, logprobs)
 	}
 	if c.echo && !sampling.PromptLogprobs.Wanted {
 		sampling.PromptLogprobs = sampling.Logprobs
@@ -79,7 +80,7 @@ func (c *completionRequest) addPrompt(s *generate.Service, x *wire.Exchange, sou
 	case source.Is(jsonvalue.String):
 		prompt, err = s.TextPrompt(x, source.Text(), addSpecial, &c.options)
 	case source.Is(jsonvalue.Array):
-		prompt.Tokens = s.ReadTokens(source, wire.MaxBodyValues)
+		prompt.Tokens = read.Tokens(s.Model, source, wire.MaxBodyValues)
 	default:
 		source.Want("a string or a list of token ids")
 	}

@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
 )
@@ -45,7 +46,7 @@ func tokenize(s *generate.Service, x *wire.Exchange) (generate.Prompt, error) {
 
 // Detokenize serves /detokenize.
 func Detokenize(s *generate.Service, x *wire.Exchange) error {
-	tokens := s.ReadTokens(x.Body.Get("tokens").Required(), wire.MaxBodyValues)
+	tokens := read.Tokens(s.Model, x.Body.Get("tokens").Required(), wire.MaxBodyValues)
 	if err := x.Body.Err(); err != nil {
 		return err
 	}

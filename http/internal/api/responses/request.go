@@ -3,6 +3,7 @@ package responses
 import (
 	"strings"
 
+	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
 	"troupe/http/internal/jsonvalue"
@@ -16,7 +17,7 @@ func readChat(body *wire.Field) *generate.Chat {
 	}
 	body.Get("background").Refuse("stream the reply instead")
 
-	chat := generate.ReadChat(body)
+	chat := read.Chat(body)
 	if instructions := body.Get("instructions").Text(); instructions != "" {
 		chat.Messages = append(chat.Messages, generate.Message{Role: "system", Text: instructions})
 	}
@@ -29,10 +30,9 @@ func readChat(body *wire.Field) *generate.Chat {
 	}
 	for tool := range body.Get("tools").Items(generate.MaxTools) {
 		tool.Get("type").OneOf("function")
-		chat.Tools = append(chat.Tools, generate.ReadTool(tool.Get("function").Or(tool), "parameters"))
+		chat.Tools = append(chat.Tools, read.Tool(tool.Get("function").Or(tool), "parameters"))
 	}
-	chat.ReadToolChoice(body.Get("tool_choice"))
-	chat.OneCall = !body.Get("parallel_tool_calls").Bool(true)
+	read.OpenAIToolChoice(chat, body)
 	chat.Effort = body.Get("reasoning").Get("effort").Text()
 	return chat
 }
@@ -43,7 +43,7 @@ func readItem(chat *generate.Chat, item *wire.Field) {
 	switch item.Get("type").OneOf("message", "reasoning", "function_call", "function_call_output") {
 	case "message":
 		message := generate.Message{Role: item.Get("role").Required().NotEmpty().Text()}
-		message.ReadContent(item.Get("content"), readPart)
+		read.Content(&message, item.Get("content"), read.OpenAIPart)
 		if turn := openTurn(chat); turn != nil && message.Role == "assistant" && turn.PlainText() == "" {
 			turn.Text, turn.Parts = message.Text, message.Parts
 		} else {
@@ -56,14 +56,10 @@ func readItem(chat *generate.Chat, item *wire.Field) {
 			chat.Messages = append(chat.Messages, generate.Message{Role: "assistant"})
 		}
 		turn := openTurn(chat)
-		turn.Calls = append(turn.Calls, generate.Call{
-			ID:        item.Get("call_id").Text(),
-			Name:      item.Get("name").Required().Text(),
-			Arguments: generate.ReadArguments(item.Get("arguments")),
-		})
+		turn.Calls = append(turn.Calls, read.Call(item.Get("call_id"), item.Get("name"), item.Get("arguments")))
 	case "function_call_output":
 		result := generate.Message{Role: "tool", CallID: item.Get("call_id").Text()}
-		result.ReadContent(item.Get("output"), readPart)
+		read.Content(&result, item.Get("output"), read.OpenAIPart)
 		chat.Messages = append(chat.Messages, result)
 	}
 }
@@ -88,26 +84,13 @@ func readReasoning(item *wire.Field) string {
 	return text.String()
 }
 
-func readPart(message *generate.Message, part *wire.Field) {
-	switch part.Get("type").Text() {
-	case "input_text", "output_text", "text":
-		message.AddText(part.Get("text"))
-	case "refusal":
-		message.AddText(part.Get("refusal"))
-	case "input_image", "image_url":
-		message.AddImage(part.Get("image_url"))
-	default:
-		generate.RefusePart(part)
-	}
-}
-
 func readOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 	body := x.Body
-	options := s.ReadOptions(x)
+	options := read.Options(s.Model, x)
 	options.KeepsText = true
-	options.ReadMaxTokens(body.Get("max_output_tokens"))
-	options.ReadStops(body.Get("stop"))
-	options.ReadFormat(body.Get("text").Get("format"))
+	read.MaxTokens(&options, body.Get("max_output_tokens"))
+	read.Stops(&options, body.Get("stop"))
+	read.Format(&options, body.Get("text").Get("format"))
 	if body.Get("truncation").OneOf("disabled", "auto") == "auto" {
 		options.TruncateToFit()
 	}

@@ -84,7 +84,7 @@ func unreadable(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return Errorf(http.StatusRequestTimeout, "", "the request body stopped arriving; send all of it without pausing")
 	}
-	return Blame(err, malformed("", "the request body could not be read: %v", err))
+	return budget.Blame(err, malformed("", "the request body could not be read: %v", err))
 }
 
 // parseBody returns the root of a JSON object.
@@ -104,7 +104,7 @@ func parseBody(ctx context.Context, data []byte) (*Field, error) {
 		return nil, malformed("", "the request body is not valid JSON: %v, at byte %d; correct it there", err, syntax.Offset)
 	}
 	if err != nil {
-		return nil, Blame(err, malformed("", "the request body is refused: %v", err))
+		return nil, budget.Blame(err, malformed("", "the request body is refused: %v", err))
 	}
 	if value.Kind() != jsonvalue.Object {
 		return nil, malformed("", "the request body must be a JSON object, not %s", describe(value))

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"troupe/http/internal/generate"
 )
 
 func TestPiecewiseJSONEqualsWholeJSON(t *testing.T) {
@@ -66,7 +68,7 @@ func TestAStreamIsNeverSilentForTenSeconds(t *testing.T) {
 				if round == 2 || round == 3 {
 					events.Send("", round)
 				}
-				time.Sleep(KeepAliveEvery)
+				time.Sleep(generate.KeepAliveEvery)
 				if err := x.KeepAlive(); err != nil {
 					return err
 				}

@@ -1,13 +1,12 @@
 package wire
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime/debug"
 
 	"troupe/http/internal/budget"
+	"troupe/http/internal/generate"
 	"troupe/messages"
 )
 
@@ -59,19 +58,16 @@ func malformed(param, format string, args ...any) *Error {
 	return e
 }
 
-// Blame returns fault, which says what is wrong with the request, unless its cause
-// is the budget or a client that has left. So load is never reported as a mistake.
-func Blame(cause error, fault *Error) error {
-	if errors.Is(cause, context.Canceled) || errors.Is(cause, budget.ErrBusy) || errors.Is(cause, budget.ErrTooLarge) {
-		return cause
-	}
-	return fault
-}
-
 // AsError returns what to tell a client about err.
 func AsError(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
+	}
+	if invalid, ok := errors.AsType[*generate.RequestError](err); ok {
+		return Invalid(invalid.Param, "%s", invalid.Message)
+	}
+	if cut, ok := errors.AsType[*generate.EngineError](err); ok && cut.Reason == messages.ReasonAbort {
+		return Errorf(http.StatusServiceUnavailable, "", "%v", err)
 	}
 	switch {
 	case errors.Is(err, messages.ErrTooLong):
@@ -84,24 +80,4 @@ func AsError(err error) *Error {
 		return Errorf(http.StatusServiceUnavailable, "", "%v", err)
 	}
 	return Errorf(http.StatusInternalServerError, "", "%v", err)
-}
-
-// Panic is a panic that was kept within its request.
-type Panic struct {
-	// Report has the value and the stack, for the log.
-	Report string
-}
-
-func (*Panic) Error() string {
-	return "the server failed on this request; its log has the cause under the id in the X-Trace-Id header"
-}
-
-// Protect runs work and returns its panic as an error.
-func Protect(work func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = &Panic{Report: fmt.Sprintf("%v\n%s", value, debug.Stack())}
-		}
-	}()
-	return work()
 }

@@ -2,12 +2,9 @@ package wire
 
 import (
 	"net/http"
-	"time"
-)
 
-// KeepAliveEvery is how often [Exchange.KeepAlive] must be called. A stream is
-// then never silent for twice as long.
-const KeepAliveEvery = 4 * time.Second
+	"troupe/http/internal/panics"
+)
 
 // Events is a stream of server-sent events. Each is one write unless it is very
 // long, since some clients mishandle a read that ends inside one. After a failure,
@@ -42,7 +39,7 @@ func (x *Exchange) Stream(produce func(*Events) error, end func(*Events, *Error)
 	x.events = events
 	defer func() { abortIfCut(x.Writer, events.Err()) }()
 
-	err := x.Outcome(Protect(func() error { return produce(events) }))
+	err := x.Outcome(panics.Protect(func() error { return produce(events) }))
 	if err == nil {
 		end(events, nil)
 		return events.Err()
@@ -52,7 +49,8 @@ func (x *Exchange) Stream(produce func(*Events) error, end func(*Events, *Error)
 }
 
 // KeepAlive sends something if the reply is a stream that has sent nothing since
-// the last call. Proxies and agents cut a silent one.
+// the last call. Proxies and agents cut a silent one. A stream is never silent for twice
+// [generate.KeepAliveEvery].
 func (x *Exchange) KeepAlive() error {
 	events := x.events
 	if events == nil {

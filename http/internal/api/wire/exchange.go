@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"troupe/http/internal/budget"
+	"troupe/http/internal/generate"
 	"troupe/messages"
 )
 
 // MaxIDBytes bounds a request id that the client chooses.
 const MaxIDBytes = 256
 
-// Exchange is one HTTP request and the means to answer it.
+// Exchange is one HTTP request and the means to answer it. It is a [generate.Caller].
 type Exchange struct {
 	// Context ends when the client leaves or the handler returns.
 	Context context.Context
@@ -39,6 +40,14 @@ type Exchange struct {
 	// events is nil unless the reply is a stream.
 	events *Events
 }
+
+// Origin returns the request's lifetime and trace.
+func (x *Exchange) Origin() generate.Origin {
+	return generate.Origin{Context: x.Context, Arrived: x.Arrived, Trace: x.Trace}
+}
+
+// BodyErr returns the first mistake that reading the body found, or nil.
+func (x *Exchange) BodyErr() error { return x.Body.Err() }
 
 // Working returns the context for work on the handler's own goroutine. Until
 // [Exchange.ReleaseBody], it has the request's turn.
