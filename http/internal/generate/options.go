@@ -12,7 +12,9 @@ type Options struct {
 	// it is 0, and DefaultMaxTokens, unless 0, applies as far as it fits.
 	MaxTokens, DefaultMaxTokens int
 	MaxTokensField              string
-	Stops                       []string
+	// LowerMaxTokens makes MaxTokens a cap, which is lowered if it does not fit.
+	LowerMaxTokens bool
+	Stops          []string
 	// Format is nil for free text.
 	Format        *Format
 	HideReasoning bool

@@ -112,7 +112,7 @@ func (o *Options) TruncateToFit() { o.Truncation = Truncation{Tokens: -1} }
 func (s *Service) Fit(prompt *Prompt, o *Options) (maxTokens int, err error) {
 	keep := o.Truncation.Tokens
 	if keep == -1 {
-		keep = s.ContextTokens - max(o.MaxTokens, 1)
+		keep = s.ContextTokens - o.replyReserve(s.ContextTokens)
 	}
 	if keep > 0 && keep < len(prompt.Tokens) {
 		if err := prompt.truncate(keep, o.Truncation.KeepStart); err != nil {
@@ -125,6 +125,8 @@ func (s *Service) Fit(prompt *Prompt, o *Options) (maxTokens int, err error) {
 		return 0, invalid("prompt", "the prompt is empty; send at least one token")
 	case room < 1:
 		return 0, s.tooLong("the prompt has %d and leaves none for a reply; shorten it or raise --max-model-len", len(prompt.Tokens))
+	case o.MaxTokens > room && o.LowerMaxTokens:
+		return room, nil
 	case o.MaxTokens > room:
 		return 0, s.tooLong("the prompt has %d and %s asks for %d more; shorten the prompt, lower %[3]s to %[5]d or raise --max-model-len",
 			len(prompt.Tokens), o.MaxTokensField, o.MaxTokens, room)
@@ -137,6 +139,15 @@ func (s *Service) Fit(prompt *Prompt, o *Options) (maxTokens int, err error) {
 		}
 	}
 	return room, nil
+}
+
+// replyReserve returns how many tokens a truncation leaves for the reply. A cap that
+// would leave no prompt counts as none.
+func (o *Options) replyReserve(contextTokens int) int {
+	if o.LowerMaxTokens && o.MaxTokens >= contextTokens {
+		return 1
+	}
+	return max(o.MaxTokens, 1)
 }
 
 // truncate drops the images that fall outside, and refuses to cut through one.
