@@ -18,6 +18,8 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X troupe/cmd/internal/vers
 # The runtime image has cuBLAS 12 and NCCL.
 FROM nvidia/cuda:12.8.1-runtime-ubuntu22.04
 COPY --from=build /src/bin/troupe /src/bin/troupe-cuda /usr/local/bin/
+# Helm charts for vLLM replace the entry point with the command "vllm serve".
+RUN ln -s troupe /usr/local/bin/vllm
 COPY --from=build /notices /usr/share/doc/troupe/notices
 EXPOSE 8000
 ENTRYPOINT ["troupe", "serve"]
