@@ -29,7 +29,9 @@ func Inspect(setup messages.Setup) (messages.Model, error) {
 // what it found: the configs, the shards and the host's free memory. Children that
 // get this setup, and inherit the returned files, look at no path of the model.
 func Hold(setup *messages.Setup) (messages.Model, []*os.File, error) {
-	setup.Configs = map[string][]byte{}
+	if setup.Configs == nil {
+		setup.Configs = map[string][]byte{}
+	}
 	setup.Shards = nil
 	setup.AvailableBytes = child.AvailableBytes()
 	info, loader, err := inspect(*setup)

@@ -59,9 +59,6 @@ func checkModel(args []string) error {
 	const usage = "Usage: troupe check MODEL [flags of serve]\n\n" +
 		"Checks the kernels, then compares cached, restored, speculative and interrupted runs with a plain one."
 	return withSettings(flags.Command{Usage: usage}, args, func(s *settings.Settings, logger *slog.Logger) error {
-		if err := serve.Check(context.Background(), s, logger); err != nil {
-			return err
-		}
 		return selfcheck.Run(context.Background(), s, os.Stdout, logger)
 	})
 }

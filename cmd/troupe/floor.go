@@ -27,7 +27,7 @@ func benchFloor(args []string) error {
 	return withSettings(command, args, func(s *settings.Settings, logger *slog.Logger) error {
 		// The floors depend on the shapes alone.
 		s.Setup().DummyWeights = true
-		chosen, err := serve.Prepare(context.Background(), s, logger)
+		chosen, err := serve.PrepareWithoutText(context.Background(), s, logger)
 		if err != nil {
 			return err
 		}

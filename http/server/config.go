@@ -34,9 +34,12 @@ type Model = generate.Model
 // known before the weights load.
 func LoadModel(config ModelConfig) (*Model, error) { return generate.Load(config) }
 
+// CheckedModel is what [CheckModel] has loaded and noticed.
+type CheckedModel = generate.Checked
+
 // CheckModel returns every error that LoadModel could give, joined. With an empty
 // Dir, it checks only what needs none of the model's files.
-func CheckModel(config ModelConfig) error { return generate.Check(config) }
+func CheckModel(config ModelConfig) (CheckedModel, error) { return generate.Check(config) }
 
 // Monitor is what the server shows of, and reports to, the tracing side.
 type Monitor interface {
@@ -73,6 +76,10 @@ type Config struct {
 	// the last. Zero means 1.
 	StreamInterval   int
 	RequestIDHeaders bool
+	// TokensAsIDs is the default of a request's return_tokens_as_token_ids.
+	TokensAsIDs bool
+	// TokenizerInfo turns on /tokenizer_info.
+	TokenizerInfo bool
 
 	// FaultInjection turns on /debug/fault, and DevMode /reset_prefix_cache.
 	FaultInjection, DevMode bool
@@ -82,6 +89,8 @@ type Config struct {
 	// AccessLog logs a line for each HTTP request, and LogRequests one with the
 	// sizes and sampling values of each generation. Neither holds any text.
 	AccessLog, LogRequests bool
+	// UnloggedPaths get no line in the access log.
+	UnloggedPaths []string
 }
 
 // CORS says which pages may call the server. A nil list means ["*"], and

@@ -46,17 +46,14 @@ func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
 			header.Set(echo.HeaderXRequestID, x.RequestID)
 		}
 
+		var failure *wire.Error
 		if err := panics.Protect(func() error { return next(c) }); err != nil {
-			s.fail(c, err, traceID)
+			failure = s.fail(c, err, traceID)
 		}
 
 		status, took := c.Response().Status, time.Since(x.Arrived)
 		s.config.Monitor.CountHTTP(cmp.Or(c.Path(), "none"), knownMethod(request.Method), status, took)
-		polled := request.Method == http.MethodGet && status == http.StatusOK && strings.HasPrefix(c.Path(), "/debug/")
-		if s.config.AccessLog && !polled {
-			s.config.Logger.Info("http request", "method", request.Method, "path", clip(request.URL.Path), "status", status,
-				"took", took.Round(time.Microsecond), "client", request.RemoteAddr, "trace_id", traceID)
-		}
+		s.logAccess(c, took, traceID, failure)
 		return nil
 	}
 }
@@ -84,19 +81,19 @@ func readTrace(request *http.Request) (context messages.TraceContext) {
 	}
 }
 
-// fail answers with err, unless a stream has already done so. Messages may
-// quote the request, so only a panic's report is logged.
-func (s *Server) fail(c echo.Context, err error, traceID string) {
+// fail answers with err and returns what it sent, unless a stream has already answered or
+// the client has gone. Messages may quote the request, so only a panic's report is logged.
+func (s *Server) fail(c echo.Context, err error, traceID string) *wire.Error {
 	if crash, ok := errors.AsType[*panics.Panic](err); ok {
 		s.config.Logger.Error("a request panicked", slog.String("trace_id", traceID), slog.String("report", crash.Report))
 	}
 	response := c.Response()
 	if response.Committed {
-		return
+		return nil
 	}
 	if errors.Is(err, wire.ErrClientGone) {
 		response.WriteHeader(statusClientGone)
-		return
+		return nil
 	}
 	failure := describeFailure(c, err)
 	if failure.Status == http.StatusTooManyRequests || failure.Status == http.StatusServiceUnavailable {
@@ -108,6 +105,7 @@ func (s *Server) fail(c echo.Context, err error, traceID string) {
 	} else {
 		_ = wire.WriteJSON(response, failure.Status, wire.Envelope{Error: failure})
 	}
+	return failure
 }
 
 func describeFailure(c echo.Context, err error) *wire.Error {

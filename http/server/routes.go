@@ -43,6 +43,7 @@ func (s *Server) routes() http.Handler {
 	}
 	e.GET("/v1/models", s.models)
 	e.GET("/v1/models/*", s.models)
+	e.GET("/tokenizer_info", gated(s.config.TokenizerInfo, "--enable-tokenizer-info-endpoint", s.tokenizerInfo))
 
 	probe := []string{http.MethodGet, http.MethodHead}
 	e.Match(probe, "/health", s.probe(Engine.Healthy))
@@ -126,4 +127,8 @@ func (s *Server) models(c echo.Context) error {
 		}
 	}
 	return read.UnknownModel(service, name)
+}
+
+func (s *Server) tokenizerInfo(c echo.Context) error {
+	return c.JSONBlob(http.StatusOK, []byte(openai.TokenizerInfo(s.config.Model).String()))
 }

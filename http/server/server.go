@@ -92,6 +92,7 @@ func (s *Server) Open(contextTokens int) {
 		ForceUsage:       s.config.ForceIncludeUsage,
 		ShowCachedTokens: s.config.PromptTokensDetails,
 		StreamInterval:   s.config.StreamInterval,
+		TokensAsIDs:      s.config.TokensAsIDs,
 	}
 	if s.config.LogRequests {
 		service.RequestLog = s.config.Logger

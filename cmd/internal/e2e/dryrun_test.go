@@ -1,58 +1,14 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 )
-
-// testHub serves the test model as the repository org/mini.
-type testHub struct {
-	// env points a server at it, with an empty cache.
-	env []string
-	// weightRequests counts the requests for shards.
-	weightRequests atomic.Int64
-	// release lets those be answered, once it is closed.
-	release chan struct{}
-}
-
-func startHub(t *testing.T) *testHub {
-	h := &testHub{release: make(chan struct{})}
-	entries, err := os.ReadDir(miniModel)
-	must(t, err)
-	var files []map[string]string
-	for _, entry := range entries {
-		files = append(files, map[string]string{"rfilename": entry.Name()})
-	}
-	routes := http.NewServeMux()
-	routes.HandleFunc("/api/models/org/mini/revision/main", func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(body{"sha": strings.Repeat("a", 40), "siblings": files})
-	})
-	routes.HandleFunc("/org/mini/resolve/{commit}/{name}", func(w http.ResponseWriter, r *http.Request) {
-		name := r.PathValue("name")
-		if strings.HasSuffix(name, ".safetensors") {
-			h.weightRequests.Add(1)
-			select {
-			case <-h.release:
-			case <-r.Context().Done():
-			}
-		}
-		w.Header().Set("ETag", `"`+name+`"`)
-		http.ServeFile(w, r, filepath.Join(miniModel, name))
-	})
-	hub := httptest.NewServer(routes)
-	t.Cleanup(hub.Close)
-	h.env = []string{"HF_ENDPOINT=" + hub.URL, "HF_HUB_CACHE=" + t.TempDir(), "HF_HUB_OFFLINE=0"}
-	return h
-}
 
 // expectMistakes runs a command that must exit with 2 and give one line for each wanted text.
 func expectMistakes(t *testing.T, env, args []string, wanted ...string) {
@@ -107,12 +63,15 @@ func TestMistakesExitWithTwoBeforeAnyWeightIsFetched(t *testing.T) {
 	hub := startHub(t)
 	close(hub.release)
 	for flag, want := range map[string]string{
-		"--tool-call-parser=gemma5":          "gemma5",
-		"--chat-template=/no/template.jinja": "/no/template.jinja",
-		"--ssl-certfile=/no/cert.pem":        "/no/cert.pem",
-		"--max-model-len=1M":                 "--max-model-len",
-		"--uds=/no/folder/socket":            "/no/folder",
-		"--revision=v9":                      "--revision",
+		"--tool-call-parser=gemma5":            "gemma5",
+		"--chat-template=/no/template.jinja":   "/no/template.jinja",
+		"--ssl-certfile=/no/cert.pem":          "/no/cert.pem",
+		"--max-model-len=1M":                   "--max-model-len",
+		"--uds=/no/folder/socket":              "/no/folder",
+		"--hf-overrides.model_type=mamba":      "mamba",
+		"--override-generation-config.top_p=2": "top_p",
+		"--tokenizer=org/none":                 "--tokenizer",
+		"--revision=v9":                        "--revision",
 	} {
 		expectMistakes(t, hub.env, serveArgs("org/mini", flag), want)
 	}
@@ -135,4 +94,35 @@ func TestPortAnswersDuringADownload(t *testing.T) {
 	s.waitReady()
 	s.expectHello()
 	s.finish()
+}
+
+func TestStartListsTheHubAndReadsTheTokenizerOnce(t *testing.T) {
+	hub := startHub(t)
+	s := attach(launch(t, hub.env, serveArgs("org/mini")...))
+	s.await("a shard is asked for", func() bool { return hub.weightRequests.Load() > 0 })
+	must(t, os.WriteFile(hub.blob("tokenizer.json"), []byte("spoiled after the checks"), 0o666))
+	close(hub.release)
+	s.waitReady()
+	s.expectHello()
+	s.finish()
+	if listings := hub.listings.Load(); listings != 1 {
+		t.Errorf("the files were listed %d times", listings)
+	}
+}
+
+func TestParserThatDoesNotFitTheTemplateDrawsAWarning(t *testing.T) {
+	const warning = "does not fit the chat template"
+	dryRun := func(flags ...string) []string { return append([]string{"serve", miniModel, "--dry-run"}, flags...) }
+	expectOutput(t, nil, dryRun("--tool-call-parser=hermes", "--reasoning-parser=qwen3"), 0,
+		"--tool-call-parser hermes "+warning, "use --tool-call-parser gemma4", "--reasoning-parser qwen3 "+warning)
+	expectOutput(t, nil, dryRun("--chat-template={{ messages[0].content + '' }}", "--chat-template-content-format=openai"), 0,
+		"--chat-template-content-format openai "+warning)
+	if log := expectOutput(t, nil, dryRun("--tool-call-parser=gemma4", "--reasoning-parser=gemma4"), 0); strings.Contains(log, warning) {
+		t.Error("the model's own parsers drew a warning")
+	}
+
+	// A real start warns before the download, while it is still cheap to stop.
+	hub := startHub(t)
+	p := launch(t, hub.env, serveArgs("org/mini", "--tool-call-parser=hermes")...)
+	p.await("the warning is logged", func() bool { return strings.Contains(p.log(), warning) })
 }

@@ -58,47 +58,18 @@ func (r repository) list(ctx context.Context, attempts int) (listed listing, err
 	return listed, err
 }
 
-// download completes the snapshot. The small files come first, since the index
-// among them picks the shards.
-func (r repository) download(ctx context.Context, listed listing) error {
-	small := slices.Clone(settingsFiles)
-	if r.want != Settings {
-		small = append(small, indexFile)
-	}
-	small = slices.DeleteFunc(small, func(name string) bool { return !listed.has(name) })
-	if err := r.fetchAll(ctx, listed.Commit, small, nil); err != nil {
-		return err
-	}
-	if r.want != Settings {
-		if err := r.downloadWeights(ctx, listed); err != nil {
-			return err
-		}
-	}
-	if r.want != Weights && r.hasCachedWeights() {
-		return nil // The ref stays with the snapshot from which an offline start can serve.
-	}
-	return r.saveRef(listed.Commit)
-}
-
-func (r repository) downloadWeights(ctx context.Context, listed listing) error {
-	folder := r.snapshotDir(listed.Commit)
+// shards returns the weight files that the index in folder names, if the hub has them.
+func (l listing) shards(folder string) ([]string, error) {
 	shards, err := shardsOf(folder)
-	if at := slices.IndexFunc(shards, func(name string) bool { return !listed.has(name) }); at >= 0 && listed.has(singleFile) {
+	lacking := slices.IndexFunc(shards, func(name string) bool { return !l.has(name) })
+	switch {
+	case lacking < 0:
+		return shards, err
+	case l.has(singleFile):
 		// The model was saved again as one file, and its old index stayed.
-		shards = []string{singleFile}
-	} else if at >= 0 {
-		err = misnamed{fmt.Errorf("it has no %s; troupe reads only safetensors weights", shards[at])}
+		return []string{singleFile}, nil
 	}
-	if err == nil && r.client.Vet != nil {
-		err = r.client.Vet(folder)
-	}
-	if err != nil {
-		return permanent{err}
-	}
-	if r.want == AllButWeights {
-		return nil
-	}
-	return r.fetchAll(ctx, listed.Commit, shards, r.client.Progress)
+	return nil, misnamed{fmt.Errorf("it has no %s; troupe reads only safetensors weights", shards[lacking])}
 }
 
 // file is one file of a snapshot.

@@ -30,8 +30,6 @@ type Client struct {
 	Logger  *slog.Logger
 	// Progress, if set, is told how far the downloads have come.
 	Progress func(doneBytes, totalBytes int64)
-	// Vet, if set, sees a snapshot before its weights are fetched, and may refuse it.
-	Vet func(folder string) error
 
 	// firstPause is the wait before the first retry; each later one doubles it.
 	firstPause time.Duration
@@ -48,9 +46,6 @@ const (
 	Settings Want = iota
 	// Weights is those and the safetensors files.
 	Weights
-	// AllButWeights is Weights without their download. It fails where that would
-	// for a reason that the hub's listing or the cache shows.
-	AllButWeights
 )
 
 // FromEnvironment returns a client set up as huggingface_hub would be. A
@@ -88,28 +83,30 @@ var (
 	commitID = regexp.MustCompile(`^[0-9a-f]{40}$`)
 )
 
-// Folder returns the absolute path of the folder that name stands for: itself if
-// it exists, or else a snapshot of that hub repository.
-func (c *Client) Folder(ctx context.Context, name, revision string, want Want) (string, error) {
+// Find returns what name stands for: itself if it is a folder, or else a snapshot of
+// that hub repository. It fetches only the small files, but with [Weights] it fails
+// if the hub's listing or the cache shows that the weights cannot be had.
+func (c *Client) Find(ctx context.Context, name, revision string, want Want) (Snapshot, error) {
 	path := expandHome(name, os.Getenv("HOME"))
 	info, err := os.Stat(path)
 	id := strings.TrimRight(name, "/")
 	switch {
 	case err == nil && info.IsDir():
-		return filepath.Abs(path)
+		folder, err := filepath.Abs(path)
+		return Snapshot{Folder: folder}, err
 	case err == nil:
-		return "", misnamed{fmt.Errorf("%s is a file; name the folder that holds config.json", name)}
+		return Snapshot{}, misnamed{fmt.Errorf("%s is a file; name the folder that holds config.json", name)}
 	case !repoID.MatchString(id):
-		return "", misnamed{fmt.Errorf("%s is neither a folder (%w) nor a hub id such as ORG/NAME", name, errors.Unwrap(err))}
+		return Snapshot{}, misnamed{fmt.Errorf("%s is neither a folder (%w) nor a hub id such as ORG/NAME", name, errors.Unwrap(err))}
 	}
 	r := repository{client: c, id: id, revision: cmp.Or(revision, "main"), want: want}
 	if !filepath.IsLocal(r.revision) {
-		return "", misnamed{fmt.Errorf("%q is not a revision; name a branch, a tag or a commit", revision)}
+		return Snapshot{}, misnamed{fmt.Errorf("%q is not a revision; name a branch, a tag or a commit", revision)}
 	}
 	if r.root, err = filepath.Abs(filepath.Join(c.CacheDir, "models--"+strings.ReplaceAll(id, "/", "--"))); err != nil {
-		return "", err
+		return Snapshot{}, err
 	}
-	return r.snapshot(ctx)
+	return r.find(ctx)
 }
 
 // IsFolder reports whether name is a folder on this machine, and so no hub id.
@@ -124,31 +121,4 @@ type repository struct {
 	id, revision string
 	want         Want
 	root         string
-}
-
-func (r repository) snapshot(ctx context.Context) (string, error) {
-	cached, missing := r.cached()
-	if r.client.Offline {
-		if missing != nil {
-			return "", misnamed{fmt.Errorf("%s is not a folder, and HF_HUB_OFFLINE is set but %w; unset it to download the model", r.id, missing)}
-		}
-		return cached, nil
-	}
-	// A whole cached copy makes waiting for the hub pointless.
-	attempts := mostAttempts
-	if missing == nil {
-		attempts = 1
-	}
-	listed, err := r.list(ctx, attempts)
-	if err == nil {
-		err = r.download(ctx, listed)
-	}
-	switch {
-	case err == nil:
-		return r.snapshotDir(listed.Commit), nil
-	case missing == nil && ctx.Err() == nil:
-		r.client.Logger.Warn("using the cached copy of "+r.id, "cause", r.explain(err))
-		return cached, nil
-	}
-	return "", r.explain(err)
 }

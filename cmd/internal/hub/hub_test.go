@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,10 +17,19 @@ const (
 	getShard = "GET /moved/" + firstShard
 )
 
+// fetchWhole takes both steps of a start, and returns the folder.
+func fetchWhole(t *testing.T, c *Client, name, revision string) (string, error) {
+	snapshot, err := c.Find(t.Context(), name, revision, Weights)
+	if err != nil {
+		return "", err
+	}
+	return snapshot.FetchWeights(t.Context())
+}
+
 // expectModel fetches the model and compares each needed file with the hub's.
 func expectModel(t *testing.T, m *mockHub, c *Client, revision string) string {
 	t.Helper()
-	folder, err := c.Folder(t.Context(), testRepo, revision, Weights)
+	folder, err := fetchWhole(t, c, testRepo, revision)
 	if err != nil {
 		t.Error(err)
 		return ""
@@ -37,7 +45,7 @@ func expectModel(t *testing.T, m *mockHub, c *Client, revision string) string {
 
 func expectError(t *testing.T, c *Client, name, revision, want string) {
 	t.Helper()
-	if _, err := c.Folder(t.Context(), name, revision, Weights); err == nil || !strings.Contains(err.Error(), want) {
+	if _, err := fetchWhole(t, c, name, revision); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want an error with %q", err, want)
 	}
 }
@@ -89,14 +97,14 @@ func TestDownloadMakesTheStandardCache(t *testing.T) {
 	}
 }
 
-func TestSettingsNeedNoWeights(t *testing.T) {
+func TestFindFetchesNoWeight(t *testing.T) {
 	m := newMockHub(t)
-	c := m.client(t)
-	if folder, err := c.Folder(t.Context(), testRepo+"/", "", Settings); err != nil || !exists(filepath.Join(folder, "config.json")) {
-		t.Fatal(folder, err)
+	for _, want := range []Want{Settings, Weights} {
+		found, err := m.client(t).Find(t.Context(), testRepo+"/", "", want)
+		if err != nil || !exists(filepath.Join(found.Folder, "config.json")) {
+			t.Fatal(found.Folder, err)
+		}
 	}
-	c.Vet = func(string) error { return errors.New("unsupported architecture") }
-	expectError(t, c, testRepo, "", "unsupported architecture")
 	if m.count("model-1") > 0 {
 		t.Error("a shard was asked for")
 	}
@@ -157,15 +165,15 @@ func TestRateLimitIsWaitedOut(t *testing.T) {
 }
 
 func TestFetchWithoutWeightsLeavesTheOfflineCopy(t *testing.T) {
-	for _, want := range []Want{Settings, AllButWeights} {
+	for _, want := range []Want{Settings, Weights} {
 		m := newMockHub(t)
 		c := m.client(t)
 		expectModel(t, m, c, "")
 		m.answer(always, "/api/", func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = w.Write([]byte(`{"sha": "` + strings.Repeat("f", 40) + `", "siblings": [{"rfilename": "config.json"}, {"rfilename": "model.safetensors"}]}`))
 		})
-		if folder, err := c.Folder(t.Context(), testRepo, "", want); err != nil || !strings.HasSuffix(folder, "ffff") {
-			t.Fatalf("got %s, %v; want the new commit", folder, err)
+		if found, err := c.Find(t.Context(), testRepo, "", want); err != nil || !strings.HasSuffix(found.Folder, "ffff") {
+			t.Fatalf("got %s, %v; want the new commit", found.Folder, err)
 		}
 		c.Offline = true
 		expectModel(t, m, c, "")

@@ -29,7 +29,7 @@ func python(t *testing.T, cache, code string, env ...string) string {
 
 func TestPythonReadsOurCache(t *testing.T) {
 	c := FromEnvironment(os.Getenv, t.TempDir(), "")
-	folder, err := c.Folder(t.Context(), realRepo, "", Weights)
+	folder, err := fetchWhole(t, c, realRepo, "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,7 +44,7 @@ func TestWeReadPythonsCache(t *testing.T) {
 	want := python(t, c.CacheDir, "print(hub.snapshot_download(repo, allow_patterns=['config.json', 'model.safetensors']))")
 	c.Progress = func(int64, int64) { t.Error("the weights were downloaded again") }
 	for _, c.Offline = range []bool{true, false} {
-		if got, err := c.Folder(t.Context(), realRepo, "", Weights); got != want || err != nil {
+		if got, err := fetchWhole(t, c, realRepo, ""); got != want || err != nil {
 			t.Errorf("offline %v: got %s, %v; want %s", c.Offline, got, err, want)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 
 	"troupe/cmd/internal/flags"
@@ -31,7 +30,7 @@ func AsMistakes(err error) error {
 }
 
 // DryRun reports every mistake in a launch line: those that reading the flags found,
-// those in the address, keys and certificates, and those of [Check].
+// those in the address, keys and certificates, and those that [Prepare] finds before it fetches a weight.
 // It logs the notices that a start would.
 func DryRun(s *settings.Settings, inFlags error, logger *slog.Logger) error {
 	logNotices(s, logger)
@@ -39,6 +38,7 @@ func DryRun(s *settings.Settings, inFlags error, logger *slog.Logger) error {
 	trial.refuse(s.Listen.CheckAddress())
 	trial.checkCredentials()
 	trial.checkEngine(context.Background(), logger)
+	trial.settings.Notices = append(trial.settings.Notices, trial.text.Notices...)
 	logNotices(&trial.settings, logger)
 	if err := errors.Join(AsMistakes(inFlags), trial.err()); err != nil {
 		return err
@@ -47,22 +47,18 @@ func DryRun(s *settings.Settings, inFlags error, logger *slog.Logger) error {
 	return nil
 }
 
-// Check looks for every mistake that the flags and the small files can show, and joins
-// them. It fetches no weight, uses neither the port nor a GPU, and leaves s as it was.
-// Each error is a [Mistake], but for a failure of the hub or the disk. It leaves out the
-// keys and certificates: [Run] has read them, and they may come from a pipe.
-func Check(ctx context.Context, s *settings.Settings, logger *slog.Logger) error {
-	trial := newTrial(s)
-	trial.checkEngine(ctx, logger)
-	return trial.err()
-}
-
-// trial is one run of the checks.
+// trial is one run of the checks. It finds every mistake that the flags and the small
+// files can show, and uses neither the port nor a GPU. Each error is a [Mistake], but
+// for a failure of the hub or the disk.
 type trial struct {
 	// settings is a copy, which the checks complete as a start would.
 	settings settings.Settings
 	// found has one error for each thing that is wrong.
 	found []error
+	// files has the folders that the checks have read.
+	files files
+	// text is what the checks of the tokenizer and the template have loaded and noticed.
+	text server.CheckedModel
 }
 
 func newTrial(s *settings.Settings) *trial {
@@ -77,7 +73,13 @@ func (t *trial) checkEngine(ctx context.Context, logger *slog.Logger) {
 	t.checkDevice()
 	t.fetchSmallFiles(ctx, logger)
 	t.checkModel()
-	t.refuse(server.CheckModel(t.settings.Text))
+	t.checkText()
+}
+
+func (t *trial) checkText() {
+	var err error
+	t.text, err = server.CheckModel(t.settings.Text)
+	t.refuse(err)
 }
 
 func (t *trial) err() error { return errors.Join(t.found...) }
@@ -121,40 +123,27 @@ func (t *trial) checkDevice() {
 }
 
 func (t *trial) fetchSmallFiles(ctx context.Context, logger *slog.Logger) {
-	s := &t.settings
-	client := hub.FromEnvironment(os.Getenv, s.DownloadDir, s.HubToken)
-	client.Logger = logger
-	folderOf := func(flag string, source settings.Source, want hub.Want) string {
-		if source.Name == "" {
-			return ""
-		}
-		folder, err := client.Folder(ctx, source.Name, source.Revision, want)
+	var failures error
+	t.files, failures = findFiles(ctx, &t.settings, logger)
+	for _, err := range flags.Split(failures) {
 		if hub.IsMistake(err) {
-			t.refuse(fmt.Errorf("%s%w", flag, err))
-		} else if err != nil {
-			t.found = append(t.found, fmt.Errorf("%s%w", flag, err))
+			t.refuse(err)
+		} else {
+			t.found = append(t.found, err)
 		}
-		return folder
 	}
-	setup := s.Setup()
-	want := hub.AllButWeights
-	if setup.DummyWeights {
-		want = hub.Settings
-	}
-	setup.ModelDir = folderOf("", s.Model, want)
-	setup.DrafterDir = folderOf("--speculative-config: ", s.Drafter, want)
-	s.Text.TokenizerDir = folderOf("--tokenizer: ", s.Tokenizer, hub.Settings)
-	s.Text.Dir = setup.ModelDir
+	t.files.pointTo(&t.settings)
 }
 
 // checkModel inspects the model's config alone, and then with one more thing at a time,
 // because an inspection stops at its first error.
 func (t *trial) checkModel() {
 	s := &t.settings
-	asked := *s.Setup()
-	if asked.ModelDir == "" {
+	if s.Setup().ModelDir == "" {
 		return
 	}
+	t.refuse(overrideConfig(s))
+	asked := *s.Setup()
 	plain := asked
 	plain.DeviceIDs = []int{0}
 	plain.DrafterDir = ""

@@ -67,8 +67,8 @@ func Start(ctx context.Context, s *settings.Settings, listener net.Listener, log
 	return in, nil
 }
 
-// load reads the tokenizer while the keepers read the weights, and answers probes
-// from then on.
+// load sets up the API while the keepers read the weights, and answers probes from
+// then on.
 func (in *Instance) load(ctx context.Context, s *settings.Settings, listener net.Listener) (actors.Capacity, error) {
 	s.Text.MemoryBytes = server.LimitMemory()
 	model, err := server.LoadModel(s.Text)

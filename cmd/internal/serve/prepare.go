@@ -2,21 +2,45 @@ package serve
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"os"
 
 	"troupe/cmd/internal/backend"
-	"troupe/cmd/internal/hub"
-	"troupe/cmd/internal/progress"
 	"troupe/cmd/internal/settings"
 	"troupe/gpu"
 )
 
-// Prepare completes the settings: it chooses the back end, fetches the files and
-// inspects the model. It loads no weight. What the children will need stays open
-// for the life of the process.
+// Prepare completes the settings. It first looks for every mistake that the flags and the
+// small files can show. Then it chooses the back end, fetches the weights and inspects
+// the model. It loads no weight. What the children will need stays open for the life of
+// the process.
+//
+// It leaves out the keys and certificates: [Run] has read them, and they may come from a pipe.
 func Prepare(ctx context.Context, s *settings.Settings, logger *slog.Logger) (backend.Backend, error) {
+	trial := newTrial(s)
+	trial.checkEngine(ctx, logger)
+	if err := trial.err(); err != nil {
+		return backend.Backend{}, err
+	}
+	s.Notices = append(s.Notices, trial.text.Notices...)
+	chosen, err := prepareEngine(ctx, s, trial.files, logger)
+	// After a failed download, the folder may be an older copy, whose tokenizer was not loaded.
+	if s.Text.Dir == trial.files.model.Folder {
+		s.Text.Tokenizer = trial.text.Tokenizer
+	}
+	return chosen, err
+}
+
+// PrepareWithoutText is [Prepare] for a command that serves nothing, and so needs
+// neither a tokenizer nor a template.
+func PrepareWithoutText(ctx context.Context, s *settings.Settings, logger *slog.Logger) (backend.Backend, error) {
+	found, err := findFiles(ctx, s, logger)
+	if err != nil {
+		return backend.Backend{}, err
+	}
+	return prepareEngine(ctx, s, found, logger)
+}
+
+func prepareEngine(ctx context.Context, s *settings.Settings, found files, logger *slog.Logger) (backend.Backend, error) {
 	chosen, err := backend.Choose(ctx, s.Device, s.Setup().DeviceIDs...)
 	if err != nil {
 		return chosen, err
@@ -34,8 +58,11 @@ func Prepare(ctx context.Context, s *settings.Settings, logger *slog.Logger) (ba
 	s.Notices = append(s.Notices, chosen.Probe.Warnings...)
 	logNotices(s, logger)
 
-	if err := fetch(ctx, s, logger); err != nil {
+	if err := found.fetchWeights(ctx, s, logger); err != nil {
 		return chosen, err
+	}
+	if err := overrideConfig(s); err != nil {
+		return chosen, AsMistakes(err)
 	}
 	model, shards, err := gpu.Hold(s.Setup())
 	if err != nil {
@@ -51,36 +78,4 @@ func logNotices(s *settings.Settings, logger *slog.Logger) {
 		logger.Warn(notice)
 	}
 	s.Notices = nil
-}
-
-// fetch finds a folder for each source. The drafter and the tokenizer come first
-// because they are small, and so a wrong name shows soon.
-func fetch(ctx context.Context, s *settings.Settings, logger *slog.Logger) (err error) {
-	meter := progress.Bytes("downloading", logger)
-	defer meter.Clear()
-	client := hub.FromEnvironment(os.Getenv, s.DownloadDir, s.HubToken)
-	client.Logger, client.Progress = logger, meter.Set
-	setup, want := s.Setup(), hub.Weights
-	if setup.DummyWeights {
-		want = hub.Settings
-	}
-	if s.Tokenizer.Name != "" {
-		if s.Text.TokenizerDir, err = client.Folder(ctx, s.Tokenizer.Name, s.Tokenizer.Revision, hub.Settings); err != nil {
-			return fmt.Errorf("--tokenizer: %w", err)
-		}
-	}
-	if s.Drafter.Name != "" {
-		if setup.DrafterDir, err = client.Folder(ctx, s.Drafter.Name, s.Drafter.Revision, want); err != nil {
-			return fmt.Errorf("--speculative-config: %w", err)
-		}
-	}
-	client.Vet = func(folder string) error {
-		configOnly := *setup
-		configOnly.ModelDir, configOnly.DummyWeights = folder, true
-		_, err := gpu.Inspect(configOnly)
-		return err
-	}
-	setup.ModelDir, err = client.Folder(ctx, s.Model.Name, s.Model.Revision, want)
-	s.Text.Dir = setup.ModelDir
-	return err
 }

@@ -42,7 +42,7 @@ func Run(s *settings.Settings, logger *slog.Logger) error {
 	defer func() { _ = listener.Close() }() // The server closes it first, if it got that far.
 	logger.Info("listening", "url", URL(s.Listen, listener), "bound", listener.Addr().String(), "version", version.String(), "pid", os.Getpid())
 
-	instance, err := checkAndStart(asked.running, s, listener, logger)
+	instance, err := prepareAndStart(asked.running, s, listener, logger)
 	if err != nil && asked.running.Err() != nil {
 		logger.Info("stopped before the model was loaded")
 		return nil
@@ -67,10 +67,7 @@ func Run(s *settings.Settings, logger *slog.Logger) error {
 	return err
 }
 
-func checkAndStart(ctx context.Context, s *settings.Settings, listener net.Listener, logger *slog.Logger) (*Instance, error) {
-	if err := Check(ctx, s, logger); err != nil {
-		return nil, err
-	}
+func prepareAndStart(ctx context.Context, s *settings.Settings, listener net.Listener, logger *slog.Logger) (*Instance, error) {
 	if _, err := Prepare(ctx, s, logger); err != nil {
 		return nil, err
 	}

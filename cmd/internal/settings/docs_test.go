@@ -48,6 +48,12 @@ func tables() (text string) {
 	for _, v := range variables {
 		text += fmt.Sprintf("| `%s` | %s |\n", v.name, v.help)
 	}
+	text += "\nThese are ignored with a notice. Those that only choose among vLLM's kernels, compilers and processes draw none.\n\n" +
+		"| Variables | Why, or what to do |\n|---|---|\n"
+	for _, group := range ignoredVariables {
+		reason := strings.ReplaceAll(group.reason, "|", `\|`)
+		text += fmt.Sprintf("| `%s` | %s |\n", strings.Join(strings.Fields(group.names), "` `"), reason)
+	}
 	return text + byReason("Ignored with a notice", "These vLLM flags change no result here.", ignoredFlags()) +
 		byReason("Refused", "These would change results. A value that asks for what troupe does anyway, "+
 			"such as `--pipeline-parallel-size 1`, is accepted.", refusedFlags())

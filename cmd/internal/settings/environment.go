@@ -33,10 +33,9 @@ var variables = []variable{
 		}
 		return s.setDeterministic(value)
 	}},
-	{"VLLM_LOGGING_CONFIG_PATH", "Ignored with a notice", func(s *Settings, _ string) error {
-		s.notef("VLLM_LOGGING_CONFIG_PATH is ignored: use --log-format text|json and VLLM_LOGGING_LEVEL, " +
-			"and --disable-uvicorn-access-log to turn the access log off")
-		return nil
+	{"VLLM_CPU_KVCACHE_SPACE", "GiB of KV on CPU, unless a flag sizes it. A machine that has less free takes less", func(s *Settings, value string) (err error) {
+		s.cpuKVGiB, err = flags.FloatWithin(value, 0, 1<<20)
+		return err
 	}},
 }
 
@@ -51,6 +50,7 @@ func (s *Settings) readEnvironment(environment Environment) error {
 			mistakes = append(mistakes, fmt.Errorf("%s: %w", v.name, err))
 		}
 	}
+	s.noteIgnoredVariables(environment)
 	if s.disableStatistics {
 		s.StatsEvery = 0
 	}

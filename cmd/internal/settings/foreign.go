@@ -47,7 +47,7 @@ func ignoredFlags() []flags.Flag {
 		ignored("troupe starts and connects its own processes", `
 			distributed-executor-backend= disable-custom-all-reduce max-parallel-loading-workers= api-server-count=
 			disable-frontend-multiprocessing ray-workers-use-nsight distributed-timeout-seconds= master-addr= master-port=
-			enable-expert-parallel all2all-backend= mm-encoder-tp-mode= numa-bind`),
+			enable-expert-parallel enable-ep-weight-filter all2all-backend= mm-encoder-tp-mode= numa-bind`),
 		ignored("prompts are always chunked and batched continuously", `
 			enable-chunked-prefill async-scheduling disable-async-output-proc num-scheduler-steps= use-v2-block-manager
 			max-num-partial-prefills= max-long-partial-prefills= scheduler-reserve-full-isl disable-chunked-mm-input`),
@@ -56,14 +56,15 @@ func ignoredFlags() []flags.Flag {
 			block-size= prefix-caching-hash-algo= disable-hybrid-kv-cache-manager kv-sharing-fast-prefill`),
 		ignored("use --kv-offloading-size to keep KV in host memory", `swap-space= preemption-mode=`),
 		ignored("troupe maps safetensors files and reads tokenizer.json itself", `
-			safetensors-load-strategy= model-loader-extra-config{} use-tqdm-on-load ignore-patterns... pt-load-map-location=`),
+			safetensors-load-strategy= model-loader-extra-config{} use-tqdm-on-load ignore-patterns... pt-load-map-location=
+			tokenizer-mode=`),
 		ignored("troupe sizes its own image cache", `
 			mm-processor-cache-gb= mm-processor-cache-type= mm-shm-cache-max-object-size-mb= disable-mm-preprocessor-cache
 			skip-mm-profiling`),
 		ignored("troupe has one grammar engine", `guided-decoding-backend=`),
 		ignored("logs hold no text of a request; see --log-format and VLLM_LOGGING_LEVEL", `
 			disable-log-requests enable-log-outputs enable-log-deltas max-log-len= uvicorn-log-level= log-config-file=
-			log-error-stack disable-access-log-for-endpoints= aggregate-engine-logging enable-logging-iteration-details`),
+			log-error-stack aggregate-engine-logging enable-logging-iteration-details`),
 		ignored("troupe's metrics and traces are always complete", `
 			collect-detailed-traces... show-hidden-metrics-for-version= enable-server-load-tracking kv-cache-metrics
 			kv-cache-metrics-sample= enable-mfu-metrics profiler-config{}`),
@@ -84,18 +85,18 @@ func refusedFlags() []flags.Flag {
 		refused("merge the adapter into the weights", `enable-lora lora-modules... default-mm-loras{}`),
 		refused("troupe only generates text", `
 			task=auto|generate runner=auto|generate convert=auto|none pooler-config{} enable-prompt-embeds enable-mm-embeds`),
-		refused("edit a copy of the model's config.json instead", `
-			hf-overrides{} hf-config-path= config-format=auto|hf rope-scaling{} rope-theta= disable-sliding-window`),
-		refused("troupe needs tokenizer.json", `tokenizer-mode=auto|hf|slow skip-tokenizer-init tokens-only`),
+		refused("use --hf-overrides", `
+			hf-config-path= config-format=auto|hf rope-scaling{} rope-theta= disable-sliding-window`),
+		refused("troupe needs tokenizer.json", `skip-tokenizer-init tokens-only`),
 		refused("troupe loads no Python plug-ins", `
 			middleware= logits-processors... tool-parser-plugin= reasoning-parser-plugin= io-processor-plugin= tool-server=
 			worker-cls=auto worker-extension-cls= scheduler-cls= additional-config{}`),
 		refused("weights stay on the device", `cpu-offload-gb=0 enable-sleep-mode`),
-		refused("use --kv-offloading-size to keep KV in host memory", `kv-transfer-config{} ec-transfer-config{}`),
+		refused("use --kv-offloading-size to keep KV in host memory", `ec-transfer-config{}`),
 		refused("use --speculative-config", `speculative-model= num-speculative-tokens=`),
-		refused("set this in each request", `media-io-kwargs{} return-tokens-as-token-ids`),
+		refused("set this in each request", `media-io-kwargs{}`),
 		refused("troupe has only vLLM's default for this", `
-			logprobs-mode=raw_logprobs response-role=assistant chat-template-content-format=auto calculate-kv-scales
+			logprobs-mode=raw_logprobs response-role=assistant calculate-kv-scales
 			exclude-tools-when-tool-choice-none interleave-mm-strings reasoning-config{} override-attention-dtype=`),
 		refused("troupe serves HTTP with Go's TLS defaults", `ssl-ciphers= grpc`),
 	)

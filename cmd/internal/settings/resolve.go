@@ -57,17 +57,22 @@ func (s *Settings) resolveRanks() error {
 }
 
 func (s *Settings) resolveOffload() error {
+	// As in vLLM, --kv-offloading-size wins.
+	flag, hostBytes := "--kv-offloading-size", int64(s.offloadGiB*(1<<30))
 	if s.offloadGiB == 0 {
+		flag, hostBytes = "--kv-transfer-config", s.connector.bytes(s.Setup().Ranks())
+	}
+	if hostBytes == 0 {
 		return nil
 	}
 	if s.offloadBackend != "native" {
 		return fmt.Errorf("--kv-offloading-backend: %s is not supported; use native", s.offloadBackend)
 	}
 	if !s.Engine.PrefixCaching {
-		s.notef("--kv-offloading-size is ignored: the host tier extends the prefix cache, which is off")
+		s.notef("%s is ignored: the host tier extends the prefix cache, which is off", flag)
 		return nil
 	}
-	s.Setup().HostBytes = int64(s.offloadGiB * (1 << 30))
+	s.Setup().HostBytes = hostBytes
 	return nil
 }
 
@@ -136,14 +141,14 @@ func (s *Settings) ForDevice(device Device) error {
 	if s.mode == "interactivity" {
 		s.Engine.StallTokens = tuned.stallTokens
 	}
-	setup.Compute = format(s.dtype, tuned.compute)
-	setup.KV = format(s.kvDType, setup.Compute)
+	setup.Compute = s.format("--dtype", s.dtype, tuned.compute)
+	setup.KV = s.format("--kv-cache-dtype", s.kvDType, setup.Compute)
 	if device == CPU {
 		if setup.MemoryShare != 0 {
 			s.notef("--gpu-memory-utilization is ignored on CPU: --kv-cache-memory-bytes sizes the KV cache")
 		}
 		setup.KVIsDefault = setup.KVBytes == 0 && s.kvBlocks == 0
-		setup.KVBytes = cmp.Or(setup.KVBytes, defaultCPUKVBytes)
+		setup.KVBytes = cmp.Or(setup.KVBytes, int64(s.cpuKVGiB*(1<<30)), defaultCPUKVBytes)
 	}
 	setup.MemoryShare = cmp.Or(setup.MemoryShare, defaultMemoryShare)
 	return errors.Join(s.checkFormats(), s.checkCards())
@@ -152,9 +157,6 @@ func (s *Settings) ForDevice(device Device) error {
 func (s *Settings) checkFormats() error {
 	setup := s.Setup()
 	var mistakes []error
-	if s.Device == CPU && setup.Compute != messages.Float32 {
-		mistakes = append(mistakes, fmt.Errorf("--dtype: %s needs a GPU; on CPU use auto or float32, which leave the weights as stored", s.dtype))
-	}
 	if s.Device == CUDA && setup.Compute != messages.BFloat16 {
 		mistakes = append(mistakes, fmt.Errorf("--dtype: %s does not run on CUDA; use auto or bfloat16, or --device cpu", s.dtype))
 	}
@@ -173,9 +175,21 @@ func (s *Settings) checkCards() error {
 	return nil
 }
 
-func format(name string, auto messages.DType) messages.DType {
-	aliases := map[string]messages.DType{"auto": auto, "float": messages.Float32, "fp8_e4m3": messages.FP8}
-	return cmp.Or(aliases[name], messages.DType(name))
+// format returns the type that a flag's value stands for, on a back end whose own type is
+// auto. Any 16-bit type gives that one, whose range is at least as wide.
+func (s *Settings) format(flag, name string, auto messages.DType) messages.DType {
+	switch name {
+	case "auto", string(auto):
+		return auto
+	case "half", "float16", "bfloat16":
+		s.notef("%s %s is not used: the %s back end uses %s instead", flag, name, s.Device, auto)
+		return auto
+	case "float":
+		return messages.Float32
+	case "fp8_e4m3":
+		return messages.FP8
+	}
+	return messages.DType(name)
 }
 
 // ForModel completes the settings once the model's config has been read.

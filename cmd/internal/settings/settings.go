@@ -26,6 +26,8 @@ type Settings struct {
 	// may be empty.
 	Model, Drafter, Tokenizer Source
 	DownloadDir, HubToken     string
+	// ConfigOverrides is --hf-overrides: a JSON object, or empty.
+	ConfigOverrides string
 
 	Device Device
 	// ContextTokens is --max-model-len, or 0 for the longest that fits.
@@ -62,6 +64,10 @@ type Settings struct {
 	offloadBackend, dtype, kvDType  string
 	loadFormat, mode, policy        string
 	languageOnly, disableStatistics bool
+	// connector is the host tier that --kv-transfer-config asks for.
+	connector connectorSize
+	// cpuKVGiB is VLLM_CPU_KVCACHE_SPACE.
+	cpuKVGiB float64
 	// deterministicIsGiven keeps VLLM_BATCH_INVARIANT from overriding a flag.
 	deterministicIsGiven bool
 }
@@ -85,7 +91,7 @@ func defaults() *Settings {
 	return &Settings{
 		Device: Auto, LogFormat: "text", StatsEvery: 10 * time.Second,
 		Listen: server.ListenConfig{Port: 8000},
-		Text:   server.ModelConfig{GenerationConfig: "auto", MaxLogprobs: 20, MaxImages: 999},
+		Text:   server.ModelConfig{GenerationConfig: "auto", ContentFormat: "auto", MaxLogprobs: 20, MaxImages: 999},
 		API:    server.Config{AccessLog: true, StreamInterval: 1},
 		Engine: actors.Config{
 			PrefixCaching: true, WorkerTimeout: 20 * time.Second, MaxRestarts: 10, MaxQueuedRequests: 4096, MaxQueuedBytes: 256 << 20,

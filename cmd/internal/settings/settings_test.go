@@ -96,6 +96,11 @@ func configFile(t *testing.T, content string) string {
 	return " --config " + path + " "
 }
 
+// connector returns the flag for vLLM's host tier, with the given JSON members as its options.
+func connector(options string) string {
+	return `--kv-transfer-config {"kv_connector":"OffloadingConnector","kv_role":"kv_both","kv_connector_extra_config":{` + options + `}}`
+}
+
 func TestDeploymentCommandLine(t *testing.T) {
 	s := mustResolve(t, CUDA, deployment)
 	want := messages.Setup{
@@ -114,29 +119,30 @@ func TestDeploymentCommandLine(t *testing.T) {
 func TestSpellings(t *testing.T) {
 	const drafter = `m --speculative-config {"model":"d","num_speculative_tokens":2}`
 	for line, clean := range map[string]string{
-		"--model m --max_model_len=4K":                                                     "m --max-model-len 4096",
-		"--enforce-eager m --max-model-len 4.096k":                                         "m --max-model-len 4096 --enforce-eager",
-		"m --max-model-len -1 --quantization None":                                         "m",
-		"m --max-model-len=auto --hf-token":                                                "m",
-		"m -tp 2 -q fp8":                                                                   "m --tensor-parallel-size 2 --quantization fp8",
-		"m -tp=2.0 -pp 1 -dp 1 -O2 -cc.mode=3 -O 3":                                        "m --tensor-parallel-size 2",
-		"m --tensor-parallel 2":                                                            "m --tensor-parallel-size 2",
-		"m --port 1 --port 2":                                                              "m --port 2",
-		"m --no-enable-prefix-caching --enable_prefix_caching":                             "m",
-		"m --enable-prefix-caching=False":                                                  "m --no-enable-prefix-caching",
-		"m --device-ids 0 0":                                                               "m --device-ids 0,0",
-		"m --kv-cache-memory-bytes 2G":                                                     "m --kv-cache-memory-bytes 2147483648",
-		"m --kv-cache-memory-bytes 1.5e9":                                                  "m --kv-cache-memory-bytes 1.5g",
-		`m --allowed-origins ["a","b"]`:                                                    "m --allowed-origins a b",
-		`m --limit-mm-per-prompt {"image":{"count":4}}`:                                    "m --limit-mm-per-prompt.image 4",
-		"m -sc.model d -sc.num_speculative_tokens=2":                                       drafter,
-		`m -sc {"model":"d","num_speculative_tokens":"2"}`:                                 drafter,
-		`m -sc {"revision":"x"} --speculative_config.model d -sc.num_speculative_tokens 2`: drafter,
-		"m --default-chat-template-kwargs.a_b.c False":                                     `m --default-chat-template-kwargs {"a_b":{"c":false}}`,
-		"m --limit-mm-per-prompt image=0,audio=0":                                          "m --limit-mm-per-prompt.image 0",
-		"m --structured-outputs-config.reasoning_parser qwen3":                             "m --reasoning-parser qwen3",
-		"VLLM_API_KEY=k m":                                                                 "m --api-key k",
-		"VLLM_API_KEY=k m --api-key a b":                                                   "m --api-key a b",
+		"--model m --max_model_len=4K":                                                       "m --max-model-len 4096",
+		"--enforce-eager m --max-model-len 4.096k":                                           "m --max-model-len 4096 --enforce-eager",
+		"m --max-model-len -1 --quantization None":                                           "m",
+		"m --max-model-len=auto --hf-token":                                                  "m",
+		"m -tp 2 -q fp8":                                                                     "m --tensor-parallel-size 2 --quantization fp8",
+		"m -tp=2.0 -pp 1 -dp 1 -O2 -cc.mode=3 -O 3":                                          "m --tensor-parallel-size 2",
+		"m --tensor-parallel 2":                                                              "m --tensor-parallel-size 2",
+		"m --port 1 --port 2":                                                                "m --port 2",
+		"m --no-enable-prefix-caching --enable_prefix_caching":                               "m",
+		"m --enable-prefix-caching=False":                                                    "m --no-enable-prefix-caching",
+		"m --device-ids 0 0":                                                                 "m --device-ids 0,0",
+		"m --kv-cache-memory-bytes 2G":                                                       "m --kv-cache-memory-bytes 2147483648",
+		"m --kv-cache-memory-bytes 1.5e9":                                                    "m --kv-cache-memory-bytes 1.5g",
+		`m --allowed-origins ["a","b"]`:                                                      "m --allowed-origins a b",
+		`m --limit-mm-per-prompt {"image":{"count":4}}`:                                      "m --limit-mm-per-prompt.image 4",
+		"m -sc.model d -sc.num_speculative_tokens=2":                                         drafter,
+		`m -sc {"model":"d","num_speculative_tokens":"2"}`:                                   drafter,
+		`m -sc {"revision":"x"} --speculative_config.model d -sc.num_speculative_tokens 2`:   drafter,
+		"m --default-chat-template-kwargs.a_b.c False":                                       `m --default-chat-template-kwargs {"a_b":{"c":false}}`,
+		"m --limit-mm-per-prompt image=0,audio=0":                                            "m --limit-mm-per-prompt.image 0",
+		"m --structured-outputs-config.reasoning_parser qwen3":                               "m --reasoning-parser qwen3",
+		"m --reasoning-parser qwen3 --structured-outputs-config {\"reasoning_parser\":\"\"}": "m --reasoning-parser qwen3",
+		"VLLM_API_KEY=k m":                                                                   "m --api-key k",
+		"VLLM_API_KEY=k m --api-key a b":                                                     "m --api-key a b",
 	} {
 		expectSame(t, line, clean)
 	}
@@ -181,27 +187,31 @@ func TestRefusalsNameCauseAndFix(t *testing.T) {
 		"m -tp 2 --device-ids 0":        "one GPU for each rank",
 		"m -pp 2":                       "--pipeline-parallel-size: not supported",
 		"m --enable-lora":               "--enable-lora: not supported",
-		"m --hf-overrides.x 1":          "--hf-overrides: not supported",
-		"m --dtype half":                "--dtype: \"half\" is not supported",
-		"m --dtype bfloat16":            "needs a GPU",
-		"m --kv-cache-dtype fp8_e5m2":   "--kv-cache-dtype",
-		"m -q awq":                      "--quantization",
-		"m --enable-auto-tool-choice":   "needs --tool-call-parser",
-		"m -sc {'model':1}":             "single quotes",
-		"m -sc.method ngram":            "use mtp",
-		"m --mm-processor-kwargs.max_soft_tokens 100":               "[70 140 280 560 1120]",
-		"m --structured-outputs-config.disable_any_whitespace true": "not supported",
-		"m -sc.model d":                                            "num_speculative_tokens",
-		"m -sc.num_speculative_tokens 9":                           "use 1 to 8",
-		"m -sc.tokens 1":                                           `"tokens" is not supported`,
-		"VLLM_LOGGING_LEVEL=loud m":                                "VLLM_LOGGING_LEVEL",
-		"m --config /no/such.yaml":                                 "/no/such.yaml",
-		"m" + configFile(t, "\nprot: 1"):                           "line 2: unknown flag --prot; did you mean --port",
-		"m" + configFile(t, "- port"):                              "one flag on each line",
-		"m" + configFile(t, "port: [1, 2]"):                        "not a list",
-		"m" + configFile(t, "sc: &a {b: *a}"):                      "over the limit",
-		"m --kv-offloading-size 1 --kv-offloading-backend lmcache": "use native",
-		"m -sc.model d -sc.num_speculative_tokens 2 --synthetic-acceptance-rate .8": "--load-format dummy",
+		"m --hf-overrides [1]":          "not a JSON object",
+		"m --dtype int8":                "--dtype: \"int8\" is not supported",
+		"m --kv-transfer-config.kv_connector LMCacheConnectorV1":                     "use OffloadingConnector",
+		"m --kv-transfer-config.kv_connector OffloadingConnector":                    "cpu_bytes_to_use",
+		"m " + connector(`"cpu_bytes_to_use":1,"spec_name":"TieringOffloadingSpec"`): `"spec_name" is not supported`,
+		"m " + connector(`"cpu_bytes_to_use":-1`):                                    "out of range",
+		"m --kv-cache-dtype fp8_e5m2":                                                "--kv-cache-dtype",
+		"m -q awq":                                                                   "--quantization",
+		"m --enable-auto-tool-choice":                                                "needs --tool-call-parser",
+		"m -sc {'model':1}":                                                          "single quotes",
+		"m -sc.method ngram":                                                         "use mtp",
+		"m --mm-processor-kwargs.max_soft_tokens 100":                                "[70 140 280 560 1120]",
+		"m --structured-outputs-config.disable_any_whitespace often":                 "disable_any_whitespace",
+		"m --structured-outputs-config.reasoning_parser_plugin a.py":                 "not supported",
+		"m -sc.model d":                                                              "num_speculative_tokens",
+		"m -sc.num_speculative_tokens 9":                                             "use 1 to 8",
+		"m -sc.tokens 1":                                                             `"tokens" is not supported`,
+		"VLLM_LOGGING_LEVEL=loud m":                                                  "VLLM_LOGGING_LEVEL",
+		"m --config /no/such.yaml":                                                   "/no/such.yaml",
+		"m" + configFile(t, "\nprot: 1"):                                             "line 2: unknown flag --prot; did you mean --port",
+		"m" + configFile(t, "- port"):                                                "one flag on each line",
+		"m" + configFile(t, "port: [1, 2]"):                                          "not a list",
+		"m" + configFile(t, "sc: &a {b: *a}"):                                        "over the limit",
+		"m --kv-offloading-size 1 --kv-offloading-backend lmcache":                   "use native",
+		"m -sc.model d -sc.num_speculative_tokens 2 --synthetic-acceptance-rate .8":  "--load-format dummy",
 	} {
 		if _, err := resolve(CPU, line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", line, err, want)
@@ -211,14 +221,19 @@ func TestRefusalsNameCauseAndFix(t *testing.T) {
 
 func TestNotices(t *testing.T) {
 	for line, want := range map[string]string{
-		"--trust-remote-code m":                               "--trust-remote-code is ignored",
-		"--swap-space 4 m":                                    "--swap-space is ignored",
-		"m --port 1 --port 2":                                 "the last wins",
-		"m --gpu-memory-utilization 0.7":                      "ignored on CPU",
-		"VLLM_LOGGING_CONFIG_PATH=/a.json m":                  "--log-format text|json and VLLM_LOGGING_LEVEL",
-		"m --api-key=":                                        "empty value",
-		"m --no-enable-prefix-caching --kv-offloading-size 1": "--kv-offloading-size is ignored",
-		"m --no-enable-lora":                                  "--enable-lora is ignored",
+		"--trust-remote-code m":                                  "--trust-remote-code is ignored",
+		"--swap-space 4 m":                                       "--swap-space is ignored",
+		"m --port 1 --port 2":                                    "the last wins",
+		"m --gpu-memory-utilization 0.7":                         "ignored on CPU",
+		"VLLM_LOGGING_CONFIG_PATH=/a.json m":                     "--log-format text|json and VLLM_LOGGING_LEVEL",
+		"m --api-key=":                                           "empty value",
+		"m --no-enable-prefix-caching --kv-offloading-size 1":    "--kv-offloading-size is ignored",
+		"m --dtype bfloat16":                                     "uses float32 instead",
+		"m --kv-cache-dtype float16":                             "uses float32 instead",
+		"m --tokenizer-mode mistral":                             "reads tokenizer.json",
+		"VLLM_USE_MODELSCOPE=True VLLM_USE_V2_MODEL_RUNNER=1 m":  "VLLM_USE_MODELSCOPE is ignored",
+		"m " + connector(`"cpu_bytes_to_use":1,"block_size":64`): "ignores block_size",
+		"m --no-enable-lora":                                     "--enable-lora is ignored",
 	} {
 		if s := mustResolve(t, CPU, line); len(s.Notices) != 1 || !strings.Contains(s.Notices[0], want) {
 			t.Errorf("%s: got %q, want one notice with %q", line, s.Notices, want)
@@ -232,12 +247,18 @@ func TestDerivedValues(t *testing.T) {
 			return s.Setup().KVBytes == 2<<30 && s.Setup().KV == messages.Float32 && s.Engine.StallTokens == 0 &&
 				slices.Equal(s.API.ServedNames, []string{"m"})
 		},
-		"m --performance-mode throughput":                    func(s *Settings) bool { return s.Setup().MaxStepTokens == 4096 && s.Setup().MaxStepRows == 512 },
-		"m --max-num-batched-tokens 128":                     func(s *Settings) bool { return s.Setup().MaxStepRows == 128 },
-		"m --max-num-batched-tokens 64":                      func(s *Settings) bool { return s.Text.MaxStepTokens == 70 },
-		"m --mm-processor-kwargs.max_soft_tokens 560":        func(s *Settings) bool { return s.Text.Model.Vision.SoftTokens == 560 },
-		"m --num-gpu-blocks-override 40":                     func(s *Settings) bool { return s.Setup().KVBytes == 40_000 },
-		"m --kv-offloading-size 0.25":                        func(s *Settings) bool { return s.Setup().HostBytes == 1<<28 },
+		"m --performance-mode throughput":                               func(s *Settings) bool { return s.Setup().MaxStepTokens == 4096 && s.Setup().MaxStepRows == 512 },
+		"m --max-num-batched-tokens 128":                                func(s *Settings) bool { return s.Setup().MaxStepRows == 128 },
+		"m --max-num-batched-tokens 64":                                 func(s *Settings) bool { return s.Text.MaxStepTokens == 70 },
+		"m --mm-processor-kwargs.max_soft_tokens 560":                   func(s *Settings) bool { return s.Text.Model.Vision.SoftTokens == 560 },
+		"m --num-gpu-blocks-override 40":                                func(s *Settings) bool { return s.Setup().KVBytes == 40_000 },
+		"m --kv-offloading-size 0.25":                                   func(s *Settings) bool { return s.Setup().HostBytes == 1<<28 },
+		"m " + connector(`"cpu_bytes_to_use":2.5e9`):                    func(s *Settings) bool { return s.Setup().HostBytes == 2.5e9 },
+		"m --kv-offloading-size 1 " + connector(`"cpu_bytes_to_use":5`): func(s *Settings) bool { return s.Setup().HostBytes == 1<<30 },
+		`m -tp 2 --kv-transfer-config {"kv_connector":"SimpleCPUOffloadConnector","kv_connector_extra_config":{"cpu_bytes_to_use_per_rank":7}}`: func(s *Settings) bool {
+			return s.Setup().HostBytes == 14
+		},
+		"VLLM_CPU_KVCACHE_SPACE=40 m":                        func(s *Settings) bool { return s.Setup().KVBytes == 40<<30 && s.Setup().KVIsDefault },
 		"m --language-model-only":                            func(s *Settings) bool { return s.Setup().LanguageOnly && s.Text.MaxImages == 0 },
 		"m --disable-uvicorn-access-log --disable-log-stats": func(s *Settings) bool { return !s.API.AccessLog && s.StatsEvery == 0 },
 		"VLLM_LOGGING_LEVEL=debug VLLM_LOG_STATS_INTERVAL=0.5 VLLM_SERVER_DEV_MODE=1 m": func(s *Settings) bool {

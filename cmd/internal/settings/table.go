@@ -54,7 +54,8 @@ func (s *Settings) modelFlags() []flags.Flag {
 		row("download-dir", "DIR", flags.Text(&s.DownloadDir), "Hub cache, instead of the standard one"),
 		row("hf-token", "TOKEN", flags.OptionalText(&s.HubToken), "Hub token, instead of HF_TOKEN or the saved one"),
 		row("max-model-len", "N", flags.Custom(flags.One, s.setContext), "Prompt plus output; -1 or auto is the longest that fits"),
-		row("dtype", "TYPE", flags.Choice(&s.dtype, "auto", "bfloat16", "float32", "float"), "bfloat16 on CUDA, float32 on CPU"),
+		row("dtype", "TYPE", flags.Choice(&s.dtype, "auto", "bfloat16", "float16", "half", "float32", "float"), "bfloat16 on CUDA, float32 on CPU; any 16-bit type gives that"),
+		row("hf-overrides", "JSON", flags.JSON(&s.ConfigOverrides), "Changes to the model's config.json"),
 		row("quantization", "fp8", flags.Choice(&setup.Quantization, "fp8"), "Convert the weights at load"),
 		row("load-format", "FORMAT", flags.Choice(&s.loadFormat, loadFormats...), "safetensors, or dummy for random weights"),
 		row("seed", "N", flags.Int(&setup.Seed, 0, math.MaxInt64), "Seed of dummy weights"),
@@ -70,8 +71,9 @@ func (s *Settings) memoryFlags() []flags.Flag {
 		row("gpu-memory-utilization", "SHARE", flags.Float(&setup.MemoryShare, 0.001, 1), "Share of each card for all our processes (default 0.92)"),
 		row("kv-cache-memory-bytes", "N", flags.Int(&setup.KVBytes, 1, 1<<50), "Device KV for each rank (default on CPU 2G)"),
 		row("num-gpu-blocks-override", "N", flags.Int(&s.kvBlocks, 1, mostTokens), "Device KV as a count of full-attention blocks"),
-		row("kv-cache-dtype", "TYPE", flags.Choice(&s.kvDType, "auto", "bfloat16", "float32", "fp8", "fp8_e4m3"), "auto or fp8"),
+		row("kv-cache-dtype", "TYPE", flags.Choice(&s.kvDType, "auto", "bfloat16", "float16", "float32", "fp8", "fp8_e4m3"), "auto or fp8"),
 		row("kv-offloading-size", "GIB", flags.Float(&s.offloadGiB, 0, 1<<20), "Host memory for KV, summed over ranks"),
+		row("kv-transfer-config", "JSON", flags.Fields(s.setConnector), "The same, as the cpu_bytes_to_use of OffloadingConnector or SimpleCPUOffloadConnector"),
 		row("kv-offloading-backend", "NAME", flags.Choice(&s.offloadBackend, "native", "lmcache"), "Only native"),
 		row("enable-prefix-caching", "", flags.Bool(&s.Engine.PrefixCaching), "Reuse the KV of shared prefixes"),
 		row("enforce-eager", "", flags.Bool(&setup.Eager), "Use no CUDA graphs"),
@@ -97,6 +99,7 @@ func (s *Settings) chatFlags() []flags.Flag {
 	text := &s.Text
 	return []flags.Flag{
 		row("chat-template", "FILE", flags.Text(&text.ChatTemplate), "A path or inline Jinja"),
+		row("chat-template-content-format", "FORMAT", flags.Choice(&text.ContentFormat, "auto", "string", "openai"), "The template gets content as a string, or as a list of parts (openai)"),
 		row("trust-request-chat-template", "", flags.Bool(&text.TrustRequestChatTemplate), "Let a request bring its own template"),
 		row("default-chat-template-kwargs", "JSON", flags.JSON(&text.DefaultChatTemplateKwargs), "Template variables; the request's win"),
 		row("generation-config", "FROM", flags.Text(&text.GenerationConfig), "Sampling defaults: auto, vllm or a folder"),
@@ -105,7 +108,7 @@ func (s *Settings) chatFlags() []flags.Flag {
 		row("enable-auto-tool-choice", "", flags.Bool(&text.AutoToolChoice), "Allow tool_choice auto"),
 		row("tool-call-parser", "NAME", flags.Text(&text.ToolCallParser), "gemma4 or hermes"),
 		row("reasoning-parser", "NAME", flags.Text(&text.ReasoningParser), "gemma4 or qwen3"),
-		row("structured-outputs-config", "JSON", flags.Fields(s.setStructuredOutputs), "reasoning_parser; backend is ignored"),
+		row("structured-outputs-config", "JSON", flags.Fields(s.setStructuredOutputs), "reasoning_parser, disable_any_whitespace, enable_in_reasoning"),
 		row("limit-mm-per-prompt", "JSON", flags.Fields(s.setMediaLimits), `Images in a prompt, as {"image": 4} (default 999)`),
 		row("mm-processor-kwargs", "JSON", flags.Fields(s.setImageBudget), `Tokens for an image, as {"max_soft_tokens": 560}`),
 		row("language-model-only", "", flags.Bool(&s.languageOnly), "Load no vision tower"),
@@ -135,6 +138,8 @@ func (s *Settings) httpFlags() []flags.Flag {
 		row("stream-interval", "N", flags.Int(&api.StreamInterval, 1, mostTokens), "Fewest tokens in a chunk"),
 		row("enable-force-include-usage", "", flags.Bool(&api.ForceIncludeUsage), "Put usage in every chunk"),
 		row("enable-prompt-tokens-details", "", flags.Bool(&api.PromptTokensDetails), "Report cached_tokens"),
+		row("return-tokens-as-token-ids", "", flags.Bool(&api.TokensAsIDs), "Name tokens token_id:N in logprobs, unless a request says otherwise"),
+		row("enable-tokenizer-info-endpoint", "", flags.Bool(&api.TokenizerInfo), "Turn on GET /tokenizer_info"),
 		row("enable-request-id-headers", "", flags.Bool(&api.RequestIDHeaders), "Send X-Request-Id in replies"),
 	}
 }
@@ -154,6 +159,7 @@ func (s *Settings) logFlags() []flags.Flag {
 		row("enable-log-requests", "", flags.Bool(&s.API.LogRequests), "Log each request's sizes and sampling, never its text"),
 		row("disable-log-stats", "", flags.Bool(&s.disableStatistics), "Log no statistics line"),
 		row("disable-uvicorn-access-log", "", flags.Off(&s.API.AccessLog), "Log no line for each HTTP request"),
+		row("disable-access-log-for-endpoints", "PATHS", flags.Custom(flags.One, s.setUnloggedPaths), "Log none for these paths, as in /health,/metrics"),
 		row("otlp-traces-endpoint", "URL", flags.Text(&s.OTLPEndpoint), "Export traces to this collector"),
 		row("kv-events-config", "JSON", flags.JSON(&s.KVEvents), "Publish KV events for a router"),
 	}

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -157,20 +158,47 @@ func (s *Settings) setSoftTokens(value json.RawMessage) error {
 	return nil
 }
 
-func (s *Settings) setStructuredOutputs(fields map[string]json.RawMessage) (notice error) {
+func (s *Settings) setStructuredOutputs(fields map[string]json.RawMessage) error {
+	var ignoredKeys []string
 	var mistakes []error
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		switch value := scalar(fields[key]); {
-		case key == "reasoning_parser":
-			s.Text.ReasoningParser = value
-		case key == "backend" || key == "disable_fallback":
-			notice = flags.Notice("ignores the back end: troupe has one grammar engine")
-		case value != "false":
-			mistakes = append(mistakes, unknownKey(key, "reasoning_parser", "backend"))
+		var err error
+		switch value := scalar(fields[key]); key {
+		case "reasoning_parser":
+			s.Text.ReasoningParser = cmp.Or(value, s.Text.ReasoningParser)
+		case "disable_any_whitespace":
+			s.Text.CompactJSON, err = parseSwitch(key, value)
+		case "enable_in_reasoning":
+			s.Text.FormatInReasoning, err = parseSwitch(key, value)
+		case "backend", "disable_fallback", "disable_additional_properties":
+			ignoredKeys = append(ignoredKeys, key)
+		default:
+			if value != "false" && value != "" {
+				err = unknownKey(key, "reasoning_parser", "disable_any_whitespace", "enable_in_reasoning")
+			}
+		}
+		mistakes = append(mistakes, err)
+	}
+	if err := errors.Join(mistakes...); err != nil || ignoredKeys == nil {
+		return err
+	}
+	return flags.Notice("ignores " + strings.Join(ignoredKeys, ", ") +
+		": troupe has one grammar engine, which adds no property to those that a schema lists unless the schema asks for more")
+}
+
+func parseSwitch(key, value string) (bool, error) {
+	on, err := flags.ParseBool(value)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", key, err)
+	}
+	return on, nil
+}
+
+func (s *Settings) setUnloggedPaths(list string) error {
+	for path := range strings.SplitSeq(list, ",") {
+		if path = strings.TrimSpace(path); path != "" {
+			s.API.UnloggedPaths = append(s.API.UnloggedPaths, "/"+strings.Trim(path, "/"))
 		}
 	}
-	if mistakes != nil {
-		return errors.Join(mistakes...)
-	}
-	return notice
+	return nil
 }

@@ -8,16 +8,25 @@ import (
 	"troupe/http/internal/text/tokenizer"
 )
 
+// Checked is what a check leaves for the start that follows it.
+type Checked struct {
+	// Tokenizer is nil if it could not be loaded. It can go into [Config.Tokenizer].
+	Tokenizer *tokenizer.Tokenizer
+	// Notices are lines for the log, about settings that work but may not do what was meant.
+	Notices []string
+}
+
 // Check returns every error that Load could give for config, joined. If the model's
 // files could not be had, Dir is empty and only the flags are checked.
-func Check(config Config) error {
+func Check(config Config) (Checked, error) {
 	m := newModel(config)
 	mistakes := []error{m.loadVariables(), m.loadMedia(), parser.CheckNames(config.ReasoningParser, config.ToolCallParser)}
 	if config.Dir != "" || config.ChatTemplate != "" {
 		mistakes = append(mistakes, m.loadTemplate())
 	}
 	if m.textDir() != "" {
-		_, err := tokenizer.Load(m.textDir())
+		var err error
+		m.Tokenizer, err = tokenizer.Load(m.textDir())
 		mistakes = append(mistakes, err)
 	}
 	if config.Dir != "" {
@@ -26,5 +35,19 @@ func Check(config Config) error {
 		_, err := m.chooseGenerationConfig(jsonvalue.Value{})
 		mistakes = append(mistakes, err)
 	}
-	return errors.Join(mistakes...)
+	if m.template != nil && m.Tokenizer != nil {
+		m.noteMisfits()
+	}
+	return Checked{Tokenizer: m.Tokenizer, Notices: m.notices}, errors.Join(mistakes...)
+}
+
+// noteMisfits tells of flags that the template gives reason to doubt.
+func (m *Model) noteMisfits() {
+	named := m.Tokenizer.NamedTokens()
+	inTemplate := func(marker string) bool { return m.template.Mentions(marker, named) }
+	m.notices = append(m.notices, parser.Misfits(m.config.ReasoningParser, m.config.ToolCallParser, inTemplate)...)
+	if m.config.ContentFormat == "openai" && !m.template.TakesParts() {
+		m.notices = append(m.notices, "--chat-template-content-format openai does not fit the chat template, "+
+			"which does not render a list of parts; leave the flag out")
+	}
 }

@@ -42,6 +42,9 @@ func (m *Model) constrain(ctx context.Context, format *Format, prompt Prompt) (m
 	if err != nil {
 		return nil, err
 	}
+	if m.config.FormatInReasoning {
+		return constraint, nil
+	}
 	if open, closing, ok := m.dialect.ReasoningTokens(); ok && (prompt.inReasoning || prompt.mayReason) {
 		constraint = m.grammars.AfterReasoning(constraint, grammar.Reasoning{Open: open, Close: closing, Opened: prompt.inReasoning})
 	}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
-	"strings"
 
 	"golang.org/x/sync/semaphore"
 
@@ -27,10 +25,15 @@ type Config struct {
 	// Dir is the model's folder. TokenizerDir, if set, replaces it as the source
 	// of the tokenizer and the chat template.
 	Dir, TokenizerDir string
+	// Tokenizer, if set, is the one in that folder, which a check has loaded already.
+	Tokenizer *tokenizer.Tokenizer
 
 	// ChatTemplate is a path or inline Jinja. Empty means the model's own.
 	ChatTemplate             string
 	TrustRequestChatTemplate bool
+	// ContentFormat is "string" or "openai", which fix the form of a message's content for
+	// the template. With any other value, the template is tried out.
+	ContentFormat string
 	// DefaultChatTemplateKwargs is a JSON object, or empty.
 	DefaultChatTemplateKwargs string
 
@@ -47,6 +50,11 @@ type Config struct {
 	// ToolCallParser and ReasoningParser are empty or a parser's name.
 	ToolCallParser, ReasoningParser string
 	AutoToolChoice                  bool
+
+	// CompactJSON keeps white space out of JSON that a schema shapes.
+	CompactJSON bool
+	// FormatInReasoning enforces a format from the first token, and not only after reasoning.
+	FormatInReasoning bool
 
 	// MaxImages is the most images in a prompt; 0 refuses all.
 	MaxImages int
@@ -81,6 +89,8 @@ type Model struct {
 	// mainEndToken is the tokenizer's end of sequence, or -1.
 	mainEndToken      int32
 	longestTokenBytes int
+	// notices are lines for the log, about settings that were accepted.
+	notices []string
 }
 
 // newModel returns a model of which nothing is loaded yet.
@@ -102,6 +112,7 @@ func Load(config Config) (*Model, error) {
 		}
 	}
 	m.grammars = grammar.NewCompiler(m.Tokenizer, m.VocabularySize(), m.defaults.endTokens, m.budget.Limits().CacheBytes)
+	m.grammars.CompactJSON = m.config.CompactJSON
 	return m, nil
 }
 
@@ -119,8 +130,10 @@ func (m *Model) ParsesOutput() bool {
 func (m *Model) textDir() string { return cmp.Or(m.config.TokenizerDir, m.config.Dir) }
 
 func (m *Model) loadTokenizer() (err error) {
-	if m.Tokenizer, err = tokenizer.Load(m.textDir()); err != nil {
-		return err
+	if m.Tokenizer = m.config.Tokenizer; m.Tokenizer == nil {
+		if m.Tokenizer, err = tokenizer.Load(m.textDir()); err != nil {
+			return err
+		}
 	}
 	for id := range int32(m.Tokenizer.Size()) {
 		m.longestTokenBytes = max(m.longestTokenBytes, len(m.Tokenizer.Bytes(id)))
@@ -147,31 +160,4 @@ func flagObject(flag, text string) (jsonvalue.Value, error) {
 		return value, fmt.Errorf("%s must be a JSON object, not %s", flag, value)
 	}
 	return value, nil
-}
-
-func (m *Model) loadTemplate() (err error) {
-	if m.config.ChatTemplate != "" {
-		if m.template, err = flagTemplate(m.config.ChatTemplate); err != nil {
-			return fmt.Errorf("--chat-template: %w", err)
-		}
-		return nil
-	}
-	for _, dir := range []string{m.textDir(), m.config.Dir} {
-		if m.template, err = template.Load(dir); !errors.Is(err, template.ErrNoTemplate) {
-			return err
-		}
-	}
-	return nil // The model can still serve completions.
-}
-
-// flagTemplate takes a path, or else text that looks like Jinja.
-func flagTemplate(flag string) (*template.Template, error) {
-	source, err := os.ReadFile(flag)
-	switch {
-	case err == nil:
-		return template.Parse(string(source))
-	case strings.ContainsAny(flag, "{}\n"):
-		return template.Parse(flag)
-	}
-	return nil, fmt.Errorf("%w; give a file or inline Jinja", err)
 }

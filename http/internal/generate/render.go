@@ -19,7 +19,7 @@ func (m *Model) render(ctx context.Context, chat *Chat, variables jsonvalue.Valu
 	turns := make([]jsonvalue.Value, len(chat.Messages))
 	takesParts := t.TakesParts()
 	for i, message := range chat.Messages {
-		turns[i] = message.value(takesParts)
+		turns[i] = message.value(takesParts, m.config.ContentFormat)
 	}
 	text, err := t.Render(ctx, template.Chat{
 		Messages:             jsonvalue.NewArray(turns...),
@@ -97,13 +97,13 @@ func (o object) optional(key, text string) object {
 
 func (o object) value() jsonvalue.Value { return jsonvalue.NewObject(o...) }
 
-func (m Message) value(takesParts bool) jsonvalue.Value {
+func (m Message) value(takesParts bool, contentFormat string) jsonvalue.Value {
 	role := m.Role
 	if role == "developer" && !takesParts {
 		role = "system" // Text-only templates predate the role, and some drop it.
 	}
 	// Templates know the reasoning by either name.
-	turn := object{}.text("role", role).with("content", m.content(takesParts)).
+	turn := object{}.text("role", role).with("content", m.content(takesParts, contentFormat)).
 		optional("reasoning", m.Reasoning).optional("reasoning_content", m.Reasoning).
 		optional("name", m.Name).optional("tool_call_id", m.CallID)
 	if len(m.Calls) == 0 {
@@ -117,7 +117,17 @@ func (m Message) value(takesParts bool) jsonvalue.Value {
 	return turn.with("tool_calls", jsonvalue.NewArray(calls...)).value()
 }
 
-func (m Message) content(takesParts bool) jsonvalue.Value {
+// content returns a string or a list of parts. An image needs a list, whatever the format.
+func (m Message) content(takesParts bool, format string) jsonvalue.Value {
+	switch format {
+	case "string":
+		takesParts = false
+	case "openai":
+		takesParts = true
+		if len(m.Parts) == 0 && m.Text != "" {
+			m.Parts = []Part{{Text: m.Text}}
+		}
+	}
 	hasImage := slices.ContainsFunc(m.Parts, func(part Part) bool { return part.ImageURL != "" })
 	if len(m.Parts) == 0 || !hasImage && (!takesParts || m.Role == "tool") {
 		return jsonvalue.NewString(m.PlainText())

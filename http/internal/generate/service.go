@@ -26,6 +26,8 @@ type Service struct {
 
 	ForceUsage, ShowCachedTokens bool
 	StreamInterval               int
+	// TokensAsIDs names tokens by their ids in logprobs, unless a request says otherwise.
+	TokensAsIDs bool
 	// RequestLog, if set, gets a line for each generation.
 	RequestLog *slog.Logger
 }

@@ -89,7 +89,7 @@ type reply struct {
 func newReply(s *generate.Service, x *wire.Exchange, idPrefix, object string) reply {
 	r := reply{
 		header:   header{ID: x.ReplyID(idPrefix), Object: object, Created: x.Arrived.Unix(), Model: s.Name()},
-		scorer:   scorer{service: s, namesAreIDs: x.Body.Get("return_tokens_as_token_ids").Bool(false)},
+		scorer:   scorer{service: s, namesAreIDs: x.Body.Get("return_tokens_as_token_ids").Bool(s.TokensAsIDs)},
 		streamed: x.Body.Get("stream").Bool(false),
 		tokenIDs: x.Body.Get("return_token_ids").Bool(false),
 	}

@@ -16,6 +16,8 @@ type Error struct {
 	Type    string  `json:"type"`
 	Param   *string `json:"param"`
 	Status  int     `json:"code"`
+	// format is Message before the values were put in.
+	format string
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -36,7 +38,7 @@ var errorTypes = map[int]string{
 
 // Errorf returns an error with the given status. Param may be empty.
 func Errorf(status int, param, format string, args ...any) *Error {
-	e := &Error{Message: fmt.Sprintf(format, args...), Type: errorTypes[status], Status: status}
+	e := &Error{Message: fmt.Sprintf(format, args...), Type: errorTypes[status], Status: status, format: format}
 	if e.Type == "" {
 		e.Type = http.StatusText(status)
 	}

@@ -30,6 +30,8 @@ type builder struct {
 	states int
 	// subject says which part of the spec is being built, for errors.
 	subject string
+	// compactJSON is [Compiler.CompactJSON].
+	compactJSON bool
 }
 
 // refusal is a spec's fault on its way up the stack. It travels by panic, as in
@@ -39,10 +41,10 @@ type refusal struct{ error }
 func refuse(format string, args ...any) { panic(refusal{fmt.Errorf(format, args...)}) }
 
 // build compiles a spec. An error is the spec's fault.
-func build(meter *effort.Meter, vocabulary *pushdown.Vocabulary, states *pushdown.Cache, spec Spec) (machine *pushdown.Machine, err error) {
+func (c *Compiler) build(meter *effort.Meter, vocabulary *pushdown.Vocabulary, spec Spec) (machine *pushdown.Machine, err error) {
 	g := &builder{
 		Builder: pushdown.NewBuilder(vocabulary, meter), meter: meter, automata: regular.NewBuilder(meter),
-		rules: map[string]pushdown.Rule{}, languages: map[string]*regular.Language{},
+		rules: map[string]pushdown.Rule{}, languages: map[string]*regular.Language{}, compactJSON: c.CompactJSON,
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -55,7 +57,7 @@ func build(meter *effort.Meter, vocabulary *pushdown.Vocabulary, states *pushdow
 	}()
 	root := g.Define(func(end node) node { return spec.build(g, end) })
 	g.checkLimits(0)
-	return g.Build(root, states)
+	return g.Build(root, c.states)
 }
 
 // checkLimits runs in every loop whose length the spec decides, and counts as a step.

@@ -61,6 +61,9 @@ type Spec struct {
 
 // Compiler compiles specs for one model, and caches the results.
 type Compiler struct {
+	// CompactJSON leaves out the optional spaces of JSON. It is set before the first use.
+	CompactJSON bool
+
 	vocabulary func() *pushdown.Vocabulary
 	// grammars has the compiled grammars, and states what they have met since.
 	grammars *cache
@@ -98,7 +101,7 @@ func (c *Compiler) Compile(ctx context.Context, spec Spec) (messages.Constraint,
 func (c *Compiler) compile(ctx context.Context, spec Spec) (machine *pushdown.Machine, err error) {
 	vocabulary := c.vocabulary()
 	var refusal error
-	err = effort.Run(ctx, allowances, func(meter *effort.Meter) { machine, refusal = build(meter, vocabulary, c.states, spec) })
+	err = effort.Run(ctx, allowances, func(meter *effort.Meter) { machine, refusal = c.build(meter, vocabulary, spec) })
 	switch {
 	case errors.Is(err, effort.ErrOutgrown):
 		return nil, spec.refused(fmt.Errorf("compiling it takes more than %d MiB; simplify it", maxWorkBytes>>20))

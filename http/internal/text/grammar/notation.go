@@ -57,7 +57,12 @@ func (j jsonNotation) quote(next node) node                         { return j.T
 func (j jsonNotation) colon(next node) node                         { return j.Text(":", j.gap(next)) }
 
 // gap has no line break or indent, on which a model could spend its output.
-func (j jsonNotation) gap(next node) node { return j.Either(j.Text(" ", next), next) }
+func (j jsonNotation) gap(next node) node {
+	if j.compactJSON {
+		return next
+	}
+	return j.Either(j.Text(" ", next), next)
+}
 
 func (j jsonNotation) key(name string, next node) node {
 	return j.literal(jsonvalue.NewString(name).String(), j.colon(next))

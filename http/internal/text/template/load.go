@@ -55,5 +55,6 @@ func parseNamed(entries []jsonvalue.Value) (*Template, error) {
 		return nil, err
 	}
 	t.withTools = forTools.plain
+	t.toolsSource = forTools.source
 	return t, nil
 }

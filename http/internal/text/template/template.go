@@ -20,6 +20,9 @@ type Template struct {
 	// withTools serves requests that have tools. It is usually plain.
 	plain, withTools *jinja.Template
 	takesParts       bool
+	// source and toolsSource are the Jinja of plain and, if that is another, of withTools.
+	// Both are empty for a template that came with a request.
+	source, toolsSource string
 }
 
 // Chat is what a template renders.
@@ -41,7 +44,27 @@ func Parse(source string) (*Template, error) {
 	if err != nil {
 		return nil, fmt.Errorf("chat template: %w", err)
 	}
-	return newTemplate(context.Background(), parsed)
+	t, err := newTemplate(context.Background(), parsed)
+	if err != nil {
+		return nil, err
+	}
+	t.source = strings.TrimPrefix(source, "\ufeff")
+	return t, nil
+}
+
+// Source returns the Jinja that renders a chat with no tools.
+func (t *Template) Source() string { return t.source }
+
+// Mentions reports whether the template spells out text, or uses one of the named tokens
+// that stands for it.
+func (t *Template) Mentions(text string, tokens map[string]string) bool {
+	sources := t.source + t.toolsSource
+	for name, token := range tokens {
+		if token == text && strings.Contains(sources, name) {
+			return true
+		}
+	}
+	return strings.Contains(sources, text)
 }
 
 // ParseUntrusted reads a source that came with a request. Its work and memory count

@@ -33,6 +33,7 @@ func Load(dir string) (*Tokenizer, error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
+		t.config = config
 		t.readNames(config)
 		t.readNames(config.Get("extra_special_tokens"))
 		t.readNames(config.Get("model_specific_special_tokens"))

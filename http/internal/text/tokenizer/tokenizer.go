@@ -11,6 +11,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+
+	"troupe/http/internal/jsonvalue"
 )
 
 // Tokenizer is one model's vocabulary and text pipeline.
@@ -27,6 +29,8 @@ type Tokenizer struct {
 	prefix, suffix []int32
 	decoding       decoding
 	named          map[string]string
+	// config is tokenizer_config.json, or null.
+	config jsonvalue.Value
 }
 
 type token struct {
@@ -72,6 +76,9 @@ func (t *Tokenizer) IsSpecial(id int32) bool { return t.token(id).special }
 // NamedTokens returns the text of the tokens that tokenizer_config.json names,
 // under keys such as "bos_token" and "eos_token". Chat templates use them.
 func (t *Tokenizer) NamedTokens() map[string]string { return maps.Clone(t.named) }
+
+// Config returns tokenizer_config.json, or null if there is none.
+func (t *Tokenizer) Config() jsonvalue.Value { return t.config }
 
 // Encode returns the ids of text. The text of an added token becomes that
 // token. With addSpecial, the post-processor's tokens (often <bos>) are added.
