@@ -142,11 +142,11 @@ func (e *Engine) spawnKeeper(rank int) {
 		Reaped: func() { e.exports.Set(rank, nil) },
 		Warn:   func(warning string) { e.config.Logger.Warn(warning, "rank", rank) },
 	}
-	noFiles := func(uint64) (process.Loan, error) { return process.Loan{}, nil }
+	hostTier := func(uint64) (process.Loan, error) { return e.exports.ForKeeper(rank) }
 	e.stage.Spawn(nil, mail.Keeper(rank), host.Role{
 		Make:    made(m),
 		Observe: func() { e.observe(func(s *messages.EngineState) { s.Keepers[rank] = m.Describe() }) },
-		Do:      e.drive(mail.Keeper(rank), e.config.KeeperCommand, noFiles, hooks),
+		Do:      e.drive(mail.Keeper(rank), e.config.KeeperCommand, hostTier, hooks),
 	})
 }
 

@@ -88,24 +88,6 @@ func TestKeeperRefusesWhatCannotFit(t *testing.T) {
 	}
 }
 
-func TestHostPagesExistOnlyOncePinned(t *testing.T) {
-	setup := setupFor(miniDir, 2)
-	setup.HostBytes = 8 << 20
-	r := newRig(t, setup)
-	last := messages.Page(r.ready[0].HostPages - 1)
-	if want := int(setup.HostBytes / 2 / r.model.Layout.PageBytes); r.ready[0].HostPages != want {
-		t.Errorf("each rank has %d host pages, not %d", r.ready[0].HostPages, want)
-	}
-	store := func(page messages.Page) error {
-		return r.copyPages(messages.Host, []messages.Page{0}, []messages.Page{page})
-	}
-	before := store(last)
-	r.growHost()
-	if after, beyond := store(last), store(last+1); before == nil || after != nil || beyond == nil {
-		t.Errorf("before pinning: %v; after: %v; past the end: %v", before, after, beyond)
-	}
-}
-
 func TestNonFiniteLogitsMarkOnlyTheirRow(t *testing.T) {
 	dir := generated(t, testmodel.SmallLlama).Model
 	path := filepath.Join(dir, "model.safetensors")

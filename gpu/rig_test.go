@@ -48,6 +48,11 @@ func generated(t *testing.T, kind testmodel.Kind) testmodel.Folders {
 	return must(testmodel.Write(t.TempDir(), kind, 1, miniDir))
 }
 
+// newMemory returns an empty memfd.
+func newMemory(name string) *os.File {
+	return os.NewFile(uintptr(must(unix.MemfdCreate(name, unix.MFD_CLOEXEC))), name)
+}
+
 // process is a child as the front sees it.
 type process struct {
 	*messages.Conn
@@ -108,6 +113,7 @@ type rig struct {
 	keepers, workers []*process
 	ready            []messages.KeeperReady
 	memory           []*os.File
+	hosts            []*os.File
 	free             []messages.Page
 	serial           uint64
 }
@@ -124,7 +130,8 @@ func newRigWithoutWorkers(t testing.TB, setup messages.Setup, env ...string) *ri
 	r := &rig{t: t, setup: setup, model: must(gpu.Inspect(setup)), env: env}
 	for rank := range setup.Ranks() {
 		r.keepers = append(r.keepers, spawn(t, env...))
-		r.keepers[rank].send(&messages.StartKeeper{Setup: setup, Rank: rank})
+		r.hosts = append(r.hosts, newMemory("host"))
+		r.keepers[rank].send(&messages.StartKeeper{Setup: setup, Rank: rank}, r.hosts[rank])
 	}
 	for _, keeper := range r.keepers {
 		ready, files := await[*messages.KeeperReady](keeper)
@@ -139,7 +146,7 @@ func (r *rig) close() {
 	for _, p := range append(r.workers, r.keepers...) {
 		p.kill()
 	}
-	for _, file := range r.memory {
+	for _, file := range append(r.memory, r.hosts...) {
 		_ = file.Close()
 	}
 }
@@ -150,7 +157,7 @@ func (r *rig) startWorkers() {
 		worker.kill()
 	}
 	r.workers = nil
-	meeting := os.NewFile(uintptr(must(unix.MemfdCreate("meeting", unix.MFD_CLOEXEC))), "meeting")
+	meeting := newMemory("meeting")
 	for rank := range r.setup.Ranks() {
 		r.workers = append(r.workers, spawn(r.t, r.env...))
 		r.workers[rank].send(&messages.StartWorker{Setup: r.setup, Rank: rank, Keepers: r.ready}, append([]*os.File{meeting}, r.memory...)...)

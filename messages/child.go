@@ -6,8 +6,10 @@ import "time"
 // A child exits when that socket closes.
 const ChildSocket = 3
 
-// StartKeeper is a keeper's first frame. The keeper answers with any number of
-// Progress frames, then KeeperReady, and then serves Copy, Pin and Ping.
+// StartKeeper is a keeper's first frame. Its one descriptor is the memfd of the rank's
+// host tier, which is empty for the first keeper and the same for every later one.
+// The keeper answers with any number of [Progress] frames, then [KeeperReady], and
+// then serves [Copy], [Pin] and [Ping].
 type StartKeeper struct {
 	Setup Setup
 	Rank  int
@@ -48,7 +50,9 @@ type Pin struct {
 	Paused bool
 }
 
-// HostReady reports that host pages [0, Pages) can be used.
+// HostReady reports that this keeper has pinned host pages [0, Pages). A [Copy] may name
+// any page of the tier, but one beyond those moves slowly, and takes memory unchecked
+// unless an earlier keeper has pinned it.
 type HostReady struct {
 	Pages int
 	// Shortfall, if set, says why the tier has stopped short of its size. The keeper

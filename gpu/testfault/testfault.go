@@ -5,6 +5,7 @@ package testfault
 import (
 	"bytes"
 	"errors"
+	"os"
 	"runtime"
 	"sync"
 
@@ -43,10 +44,10 @@ type flippingStore struct {
 	flipped sync.Once
 }
 
-func (s *flippingStore) ReserveHost(pool ops.Addr, pageBytes int64, pages int) error {
+func (s *flippingStore) ReserveHost(memory *os.File, pool ops.Addr, pageBytes int64, pages int) (keptPages int, err error) {
 	s.pool = pool
 	s.pageBytes = pageBytes
-	return s.Store.ReserveHost(pool, pageBytes, pages)
+	return s.Store.ReserveHost(memory, pool, pageBytes, pages)
 }
 
 func (s *flippingStore) Copy(to messages.Tier, source, destination []messages.Page) error {

@@ -12,12 +12,17 @@ import (
 // Exports keeps the descriptors of the keepers' memory for new workers. That
 // memory lives as long as they do, so a keeper's are closed when it is reaped.
 //
-// A worker's first frame is written later, on another goroutine, so it borrows them.
+// It also keeps each rank's host tier for new keepers, until [Exports.Close]. The front
+// never maps it.
+//
+// A child's first frame is written later, on another goroutine, so it borrows them.
 // If one were closed meanwhile, its number could by then be a client's connection.
 type Exports struct {
 	mu sync.Mutex
 	// keepers has each rank's regions, or nil while the rank has no keeper.
 	keepers []*sharedFiles
+	// hosts has each rank's host tier, or nil before its first keeper.
+	hosts []*sharedFiles
 	// meeting is the empty memory in which the workers of generation meet.
 	meeting *sharedFiles
 	// generation is that of the latest workers.
@@ -40,6 +45,15 @@ func share(files []*os.File) *sharedFiles {
 	return s
 }
 
+// newMemory returns an empty memfd.
+func newMemory(name string) (*sharedFiles, error) {
+	descriptor, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("make the shared memory %s: %w", name, err)
+	}
+	return share([]*os.File{os.NewFile(uintptr(descriptor), name)}), nil
+}
+
 func (s *sharedFiles) release() {
 	if s != nil && s.users.Add(-1) == 0 {
 		Close(s.files)
@@ -54,6 +68,15 @@ type Loan struct {
 	lenders []*sharedFiles
 }
 
+func lend(lenders ...*sharedFiles) Loan {
+	loan := Loan{lenders: lenders}
+	for _, lender := range lenders {
+		lender.users.Add(1)
+		loan.Files = append(loan.Files, lender.files...)
+	}
+	return loan
+}
+
 // Return ends the loan. Call it once.
 func (l Loan) Return() {
 	for _, lender := range l.lenders {
@@ -62,7 +85,9 @@ func (l Loan) Return() {
 }
 
 // NewExports returns empty exports.
-func NewExports(ranks int) *Exports { return &Exports{keepers: make([]*sharedFiles, ranks)} }
+func NewExports(ranks int) *Exports {
+	return &Exports{keepers: make([]*sharedFiles, ranks), hosts: make([]*sharedFiles, ranks)}
+}
 
 // Set replaces a keeper's descriptors. The old ones close once no loan has them.
 func (e *Exports) Set(rank int, files []*os.File) {
@@ -70,6 +95,20 @@ func (e *Exports) Set(rank int, files []*os.File) {
 	defer e.mu.Unlock()
 	e.keepers[rank].release()
 	e.keepers[rank] = share(files)
+}
+
+// ForKeeper lends the descriptor that comes with a StartKeeper frame.
+func (e *Exports) ForKeeper(rank int) (Loan, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.hosts[rank] == nil {
+		host, err := newMemory(fmt.Sprint("troupe-host-", rank))
+		if err != nil {
+			return Loan{}, err
+		}
+		e.hosts[rank] = host
+	}
+	return lend(e.hosts[rank]), nil
 }
 
 // ForWorker lends the descriptors that come with a StartWorker frame.
@@ -82,28 +121,28 @@ func (e *Exports) ForWorker(generation uint64) (Loan, error) {
 		}
 	}
 	if e.meeting == nil || generation != e.generation {
-		descriptor, err := unix.MemfdCreate("troupe-ranks", unix.MFD_CLOEXEC)
+		meeting, err := newMemory("troupe-ranks")
 		if err != nil {
-			return Loan{}, fmt.Errorf("make the ranks' shared memory: %w", err)
+			return Loan{}, err
 		}
 		e.meeting.release()
-		e.meeting = share([]*os.File{os.NewFile(uintptr(descriptor), "troupe-ranks")})
+		e.meeting = meeting
 		e.generation = generation
 	}
-	loan := Loan{lenders: append([]*sharedFiles{e.meeting}, e.keepers...)}
-	for _, lender := range loan.lenders {
-		lender.users.Add(1)
-		loan.Files = append(loan.Files, lender.files...)
-	}
-	return loan, nil
+	return lend(append([]*sharedFiles{e.meeting}, e.keepers...)...), nil
 }
 
-// Close lets go of the workers' shared memory. The keepers' goes when they do.
+// Close lets go of the workers' shared memory and of the host tiers. The keepers' own
+// memory goes when they do.
 func (e *Exports) Close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.meeting.release()
 	e.meeting = nil
+	for _, host := range e.hosts {
+		host.release()
+	}
+	clear(e.hosts)
 }
 
 // Close closes descriptors of memory, where an error loses nothing.

@@ -10,8 +10,8 @@ const (
 	// regionDescriptors is the most that a keeper sends of its memory.
 	regionDescriptors = 3
 	// rankDescriptors is what the front has open for a rank: a socket and a pidfd for
-	// its keeper and for its worker, and the keeper's regions.
-	rankDescriptors = 2*2 + regionDescriptors
+	// its keeper and for its worker, the keeper's regions, and the host tier.
+	rankDescriptors = 2*2 + regionDescriptors + 1
 	// launchDescriptors is the most that a launch opens: the workers' shared memory, a
 	// socket pair, the child's standard input, a pipe and a pidfd.
 	launchDescriptors = 7

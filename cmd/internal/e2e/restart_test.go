@@ -241,18 +241,60 @@ func (s *server) waitPinned() {
 	})
 }
 
+// hostTierLinks returns the entries of a process's descriptors that are host tiers, by name.
+func hostTierLinks(t *testing.T, pid int) map[string]string {
+	t.Helper()
+	all, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	must(t, err)
+	links := map[string]string{}
+	for _, link := range all {
+		target, _ := os.Readlink(link) // A connection may have closed meanwhile.
+		if strings.HasPrefix(target, "/memfd:troupe-host-") {
+			links[strings.TrimSuffix(strings.TrimPrefix(target, "/memfd:"), " (deleted)")] = link
+		}
+	}
+	return links
+}
+
+// A memfd is freed when its last holder exits, and keepers die with the front.
+func TestOnlyTheFrontAndItsKeeperHoldAHostTier(t *testing.T) {
+	s := start(t, ranks(2), hostPages(16)).withHostTier()
+	front, state := s.command.Process.Pid, s.state()
+	if held := hostTierLinks(t, front); len(held) != 2 {
+		t.Errorf("the front holds %v", held)
+	}
+	mappings, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", front))
+	must(t, err)
+	if strings.Contains(string(mappings), "troupe-host-") {
+		t.Error("the front maps a host tier")
+	}
+	for rank := range 2 {
+		if held := hostTierLinks(t, state.Keepers[rank].PID); len(held) != 1 || held[fmt.Sprint("troupe-host-", rank)] == "" {
+			t.Errorf("keeper %d holds %v", rank, held)
+		}
+		if held := hostTierLinks(t, state.Workers[rank].PID); len(held) > 0 {
+			t.Errorf("worker %d holds %v", rank, held)
+		}
+	}
+}
+
 func TestAKeeperComesBackToLessFreeMemory(t *testing.T) {
 	s, setMemory := startWithMemory(t, 4000, ranks(2), devicePages(400), hostPages(256))
 	want := s.chat(counting())
 	s.waitPinned()
 
-	// This is less than the whole tier and the pools, which the other rank holds half of.
-	setMemory(340)
-	s.expectSameAcross("with room for the keeper's half", want, s.keeperKiller(0))
+	// The tier is in memory already, so a new keeper needs no room for it.
+	setMemory(100)
+	s.expectSameAcross("with no room", want, s.keeperKiller(0))
 	s.waitPinned()
 
-	setMemory(100)
-	s.expectSameAcross("with no room", want, s.keeperKiller(1))
+	// This leaves what a keeper does that dies before it has pinned anything.
+	s.waitIdle()
+	tier, err := os.OpenFile(hostTierLinks(t, s.command.Process.Pid)["troupe-host-1"], os.O_RDWR, 0)
+	must(t, err)
+	must(t, unix.Fallocate(int(tier.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, 1<<40))
+	must(t, tier.Close())
+	s.keeperKiller(1)()
 	s.await("the log warns", func() bool { return strings.Contains(s.log(), "the host tier serves with 0.00 GiB of its") })
 	if pinned := s.state().Tiers[messages.Host].ReadyPages; pinned > 0 {
 		t.Errorf("%d pages were pinned in memory that the host does not have", pinned)

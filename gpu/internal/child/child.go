@@ -72,7 +72,7 @@ func (l *link) serve(backend ops.Backend) error {
 		if err := checkBuild(start.Setup); err != nil {
 			return err
 		}
-		return runKeeper(l, backend, start)
+		return runKeeper(l, backend, start, first.files)
 	case *messages.StartWorker:
 		if err := checkBuild(start.Setup); err != nil {
 			return err

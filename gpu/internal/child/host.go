@@ -16,17 +16,19 @@ import (
 const growBytes = 128 << 20
 
 // A tier that could not grow tries again, waiting twice as long each time. The
-// memory may be that of a keeper which was just killed, or of a neighbour that ends.
+// memory may be that of a neighbour that ends.
 const (
 	firstGrowRetry   = 250 * time.Millisecond
 	longestGrowRetry = time.Minute
 )
 
-// hostTier makes the host pages usable a piece at a time, while the server serves.
+// hostTier pins the host pages a piece at a time, while the server serves.
 // Where the host cannot give them all, the server serves with those that it got.
 type hostTier struct {
 	// pages is the size of the whole tier, and piecePages what is pinned at once.
 	pages, piecePages int
+	// keptPages counts the pages, from the first, that an earlier keeper has left resident.
+	keptPages int
 	// pageBytes is the size of one page on this rank.
 	pageBytes int64
 	// ranks is how many keepers may be pinning a piece at the same moment.
@@ -98,11 +100,13 @@ func (h *hostTier) awaitAllowed(ctx context.Context) bool {
 }
 
 // pinPiece looks at the free memory first, since the kernel answers a shortage by
-// killing a process and not with an error.
+// killing a process and not with an error. Kept pages take no more of it.
 func (h *hostTier) pinPiece(store ops.Store) error {
 	ready := h.readyPages()
 	count := min(h.piecePages, h.pages-ready)
-	if free := h.available(); free < h.ranks*int64(count)*h.pageBytes+hostMarginBytes {
+	newPages := min(count, ready+count-h.keptPages)
+	free := h.available()
+	if newPages > 0 && free < h.ranks*int64(newPages)*h.pageBytes+hostMarginBytes {
 		return fmt.Errorf("this machine or its cgroup has only %s available", gibibytes(free))
 	}
 	if err := store.GrowHost(ready, count); err != nil {

@@ -24,6 +24,17 @@ func (s *refusingStore) GrowHost(first, _ int) (err error) {
 	return err
 }
 
+func TestKeptPagesArePinnedWithNoFreeMemory(t *testing.T) {
+	tier := newHostTier(3, growBytes, 2)
+	tier.available = func() int64 { return 0 }
+	tier.keptPages = 2
+	for page := range tier.pages {
+		if err := tier.pinPiece(&refusingStore{}); (err == nil) != (page < tier.keptPages) {
+			t.Errorf("page %d gave %v", page, err)
+		}
+	}
+}
+
 func TestOnlyAFaultOfTheCardEndsTheGrowth(t *testing.T) {
 	grow := func(refusal error) (reports []messages.HostReady, err error) {
 		tier := newHostTier(2, growBytes, 2)

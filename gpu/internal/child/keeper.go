@@ -20,12 +20,18 @@ type keeper struct {
 	store ops.Store
 	pages pageCounts
 	host  *hostTier
+	// hostMemory is the memfd of the host tier, or nil if the front sent none.
+	hostMemory *os.File
 	// background is every goroutine that uses the store.
 	background sync.WaitGroup
 }
 
-func runKeeper(l *link, backend ops.Backend, start *messages.StartKeeper) error {
+func runKeeper(l *link, backend ops.Backend, start *messages.StartKeeper, files []*os.File) error {
 	k := &keeper{link: l, start: start}
+	if len(files) > 0 {
+		k.hostMemory = files[0]
+		defer func() { _ = k.hostMemory.Close() }() // Nothing was written through it.
+	}
 	l.stop(fatal(guarded(func() error { return k.run(backend) })))
 	k.background.Wait()
 	if k.store == nil {
@@ -131,11 +137,28 @@ func (k *keeper) allocate(n needs) (regions []ops.Region, err error) {
 		}
 		regions = append(regions, region)
 	}
-	k.host = newHostTier(k.pages.host, n.layout.PageBytes, k.start.Setup.Ranks())
-	if k.pages.host > 0 {
-		err = k.store.ReserveHost(regions[poolRegion].Addr, n.layout.PageBytes, k.pages.host)
+	return regions, k.mapHost(regions[poolRegion].Addr, n.layout.PageBytes)
+}
+
+// mapHost maps the host tier. The front counts on the KV that an earlier keeper has
+// left there, so a later one refuses any memory that could not be that keeper's.
+func (k *keeper) mapHost(pool ops.Addr, pageBytes int64) error {
+	k.host = newHostTier(k.pages.host, pageBytes, k.start.Setup.Ranks())
+	if k.pages.host == 0 {
+		return nil
 	}
-	return regions, err
+	if k.hostMemory == nil {
+		return errors.New("the front sent no memory for the host tier; troupe and troupe-cuda must be of one version")
+	}
+	info, err := k.hostMemory.Stat()
+	if err != nil {
+		return err
+	}
+	if k.start.Predecessor != nil && info.Size() == 0 {
+		return fmt.Errorf("the host tier's memory is not the one that the first keeper had; %w", errChanged)
+	}
+	k.host.keptPages, err = k.store.ReserveHost(k.hostMemory, pool, pageBytes, k.pages.host)
+	return err
 }
 
 func (k *keeper) export(regions []ops.Region, m manifest) (*messages.KeeperReady, []*os.File, error) {
@@ -213,9 +236,7 @@ func (k *keeper) watchCard() error {
 // copy reports a failed copy as such, unless it has cost the keeper its context.
 func (k *keeper) copy(c *messages.Copy) error {
 	began := time.Now()
-	var ends [messages.Tiers]int
-	ends[messages.Device], ends[messages.Host] = k.pages.device, k.host.readyPages()
-	err := checkCopy(c, ends)
+	err := checkCopy(c, [messages.Tiers]int{messages.Device: k.pages.device, messages.Host: k.pages.host})
 	if err == nil {
 		err = k.store.Copy(c.To, c.Source, c.Destination)
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"troupe/gpu/internal/cpu/internal/pool"
+	"troupe/gpu/internal/hostmemory"
 	"troupe/gpu/internal/ops"
 	"troupe/messages"
 )
@@ -20,6 +21,8 @@ type store struct {
 
 	pageBytes int
 	tiers     [messages.Tiers][]byte
+	// host maps the host tier, or is nil if there is none.
+	host *hostmemory.Memory
 }
 
 func (*store) Budget() (int64, bool, error) { return 0, false, nil }
@@ -58,23 +61,23 @@ func (*store) Seal(region ops.Region) error {
 	return nil
 }
 
-func (s *store) ReserveHost(pool ops.Addr, pageBytes int64, pages int) (err error) {
+func (s *store) ReserveHost(memory *os.File, pool ops.Addr, pageBytes int64, pages int) (keptPages int, err error) {
 	s.pageBytes = int(pageBytes)
 	for _, data := range s.memory {
 		if offset := pool - addrOf(data); offset < ops.Addr(len(data)) {
 			s.tiers[messages.Device] = data[offset:]
 		}
 	}
-	s.tiers[messages.Host], err = s.memory.private(pageBytes * int64(pages))
-	return err
+	s.host, err = hostmemory.Map(memory, s.pageBytes*pages)
+	if err != nil {
+		return 0, err
+	}
+	s.tiers[messages.Host] = s.host.Data
+	return s.host.KeptBytes / s.pageBytes, nil
 }
 
 func (s *store) GrowHost(first, count int) error {
-	pages, step := s.tiers[messages.Host][first*s.pageBytes:][:count*s.pageBytes], os.Getpagesize()
-	for i := 0; i < len(pages); i += step {
-		pages[i] = 0
-	}
-	return nil
+	return s.host.Populate(first*s.pageBytes, count*s.pageBytes)
 }
 
 func (s *store) Copy(to messages.Tier, source, destination []messages.Page) error {
@@ -107,6 +110,10 @@ func (s *store) page(tier messages.Tier, page messages.Page) ([]byte, error) {
 func (s *store) Close() error {
 	s.threads.Close()
 	err := s.memory.release()
+	if s.host != nil {
+		err = errors.Join(err, s.host.Close())
+		s.host = nil
+	}
 	for _, file := range s.files {
 		err = errors.Join(err, file.Close())
 	}

@@ -2,8 +2,11 @@ package cpu
 
 import (
 	"errors"
+	"os"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"troupe/gpu/internal/ops"
 	"troupe/messages"
@@ -33,7 +36,12 @@ func TestPagesTravelThroughTheHostTier(t *testing.T) {
 	pool, err := r.Map(region.Shared, false)
 	r.must(err)
 	r.Upload(pool, []byte("aaaabbbbcccc"))
-	r.must(r.store.ReserveHost(region.Addr, 4, 5))
+	descriptor, err := unix.MemfdCreate("host", unix.MFD_CLOEXEC)
+	r.must(err)
+	host := os.NewFile(uintptr(descriptor), "host")
+	defer func() { r.must(host.Close()) }()
+	_, err = r.store.ReserveHost(host, region.Addr, 4, 5)
+	r.must(err)
 	r.must(r.store.GrowHost(0, 4))
 	r.must(r.store.Copy(messages.Host, []messages.Page{0, 2}, []messages.Page{3, 1}))
 	r.must(r.store.GrowHost(4, 1))

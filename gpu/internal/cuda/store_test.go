@@ -10,6 +10,8 @@ import (
 	"os"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"troupe/gpu/internal/ops"
 	"troupe/messages"
 )
@@ -23,10 +25,15 @@ func TestPagesComeBackFromTheHost(t *testing.T) {
 		written := make([]byte, pages*pageBytes)
 		_, _ = rand.Read(written) // It never fails.
 		must(t, store.Write(pool.Addr, written))
-		must(t, store.ReserveHost(pool.Addr, int64(pageBytes), pages))
-		must(t, errors.Join(store.GrowHost(0, 5), store.GrowHost(5, pages-5)))
+		descriptor, err := unix.MemfdCreate("host", unix.MFD_CLOEXEC)
+		must(t, err)
+		memory := os.NewFile(uintptr(descriptor), "host")
+		t.Cleanup(func() { must(t, memory.Close()) })
+		_, err = store.ReserveHost(memory, pool.Addr, int64(pageBytes), pages)
+		must(t, err)
+		must(t, errors.Join(store.GrowHost(0, 4), store.GrowHost(4, 2)))
 
-		// Runs of pages cross from one pinned piece to the next.
+		// Runs of pages cross from one pinned piece to the next, and on to pages that are not pinned.
 		source, host := []messages.Page{0, 1, 2, 3, 4, 5, 11, 9}, []messages.Page{2, 3, 4, 5, 6, 7, 0, 11}
 		restored := []messages.Page{15, 16, 17, 18, 19, 23, 12, 13}
 		must(t, store.Copy(messages.Host, source, host))

@@ -84,14 +84,16 @@ type Store interface {
 	// impossible to write from then on.
 	Seal(region Region) error
 
-	// ReserveHost sets address space aside for the host tier, which will hold
-	// pages like those of pool. It takes no memory yet.
-	ReserveHost(pool Addr, pageBytes int64, pages int) error
-	// GrowHost makes host pages [first, first+count) resident and fit for Copy.
-	// Calls come in order, for at most 256 MiB or one page each.
+	// ReserveHost maps memory, a memfd, as the host tier, which will hold pages like
+	// those of pool. It takes no memory yet, and returns how many pages an earlier
+	// keeper has left resident. The caller closes memory after the Store.
+	ReserveHost(memory *os.File, pool Addr, pageBytes int64, pages int) (keptPages int, err error)
+	// GrowHost makes host pages [first, first+count) resident and pins them, and leaves
+	// their content as it is. Calls come in order, for at most 256 MiB or one page each.
 	GrowHost(first, count int) error
 	// Copy copies source[i] to destination[i], which is in the tier to. A load
-	// never waits behind a store, and neither holds up a worker.
+	// never waits behind a store, and neither holds up a worker. A host page that is
+	// not pinned yet is copied too, but more slowly.
 	Copy(to messages.Tier, source, destination []messages.Page) error
 
 	// Health reads the card. It is nil on CPU, or if the card cannot be read.

@@ -4,34 +4,47 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"troupe/gpu/internal/cuda/driver"
+	"troupe/gpu/internal/hostmemory"
 	"troupe/gpu/internal/ops"
 	"troupe/messages"
 )
 
 // hostTier is the pinned pool and the copies to and from it.
+//
+// A copy never waits for pinning. The driver moves a page that is not pinned yet through
+// a pinned buffer of its own, so a new keeper serves kept pages from its first moment.
 type hostTier struct {
-	gpu   *driver.Device
-	lanes [messages.Tiers]lane // by destination
+	// gpu is the rank's card.
+	gpu *driver.Device
+	// lanes has a stream for each destination.
+	lanes [messages.Tiers]lane
 
-	pool      driver.Ptr
+	// pool is the address of device page 0.
+	pool driver.Ptr
+	// pageBytes is the size of a page.
 	pageBytes int
 	// stride is pageBytes in whole pages of the system, which is what it pins.
 	stride int
-	mapped []byte
-	// pieceOf names, for each host page, the piece that pinned it.
-	pieceOf []int32
-	pieces  [][]byte
+	// mapping is the memory of the tier, or nil if there is none.
+	mapping *hostmemory.Memory
+	// pieces are the ranges that have been pinned.
+	pieces [][]byte
+	// pieceOf has, for each host page, the number of its piece from 1, or [notPinned].
+	pieceOf []atomic.Int32
 }
+
+// notPinned is the piece of a page that none has pinned.
+const notPinned = 0
 
 // lane is the stream of one direction.
 type lane struct {
@@ -50,19 +63,17 @@ func newHostTier(gpu *driver.Device) (t *hostTier, err error) {
 }
 
 // ReserveHost implements ops.Store.
-func (t *hostTier) ReserveHost(pool ops.Addr, pageBytes int64, pages int) (err error) {
-	if pages == 0 {
-		return nil
-	}
-	t.pool, t.pageBytes, t.pieceOf = driver.Ptr(pool), int(pageBytes), make([]int32, pages)
+func (t *hostTier) ReserveHost(memory *os.File, pool ops.Addr, pageBytes int64, pages int) (keptPages int, err error) {
+	t.pool = driver.Ptr(pool)
+	t.pageBytes = int(pageBytes)
 	t.stride = driver.Blocks(t.pageBytes, os.Getpagesize()) * os.Getpagesize()
-	t.mapped, err = unix.Mmap(-1, 0, pages*t.stride, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	t.pieceOf = make([]atomic.Int32, pages)
+	t.mapping, err = hostmemory.Map(memory, pages*t.stride)
 	if err != nil {
-		return fmt.Errorf("reserve %.1f GiB of host memory: %w; lower --kv-offloading-size", gib(int64(pages*t.stride)), err)
+		return 0, err
 	}
-	_ = unix.Madvise(t.mapped, unix.MADV_HUGEPAGE) // They pin faster, where the system has them.
-	preferNode(t.mapped, t.gpu.Bus)
-	return nil
+	preferNode(t.mapping.Data, t.gpu.Bus)
+	return t.mapping.KeptBytes / t.stride, nil
 }
 
 // preferNode asks for memory on the NUMA node of the device at bus, while that
@@ -82,32 +93,18 @@ func preferNode(memory []byte, bus string) {
 
 // GrowHost implements ops.Store.
 func (t *hostTier) GrowHost(first, count int) error {
-	piece := t.mapped[first*t.stride:][:count*t.stride]
-	touch(piece)
+	if err := t.mapping.Populate(first*t.stride, count*t.stride); err != nil {
+		return err
+	}
+	piece := t.mapping.Data[first*t.stride:][:count*t.stride]
 	if err := t.gpu.Register(piece); err != nil {
-		_ = unix.Madvise(piece, unix.MADV_DONTNEED) // At worst, the piece stays resident.
 		return t.gpu.Explain(err)
 	}
-	for page := first; page < first+count; page++ {
-		t.pieceOf[page] = int32(len(t.pieces))
-	}
 	t.pieces = append(t.pieces, piece)
-	return nil
-}
-
-// touch makes memory resident. Left to the driver, the faults would happen under
-// a lock that stalls other processes' CUDA calls.
-func touch(memory []byte) {
-	const shareBytes = 64 << 20
-	var touchers sync.WaitGroup
-	for start := 0; start < len(memory); start += shareBytes {
-		touchers.Go(func() {
-			for at := start; at < min(start+shareBytes, len(memory)); at += os.Getpagesize() {
-				memory[at] = 0
-			}
-		})
+	for page := first; page < first+count; page++ {
+		t.pieceOf[page].Store(int32(len(t.pieces)))
 	}
-	touchers.Wait()
+	return nil
 }
 
 // Copy implements ops.Store.
@@ -121,7 +118,7 @@ func (t *hostTier) Copy(to messages.Tier, source, destination []messages.Page) e
 	for first := 0; first < len(host); {
 		pages := t.run(device[first:], host[first:])
 		onDevice := t.pool.Add(int(device[first]) * t.pageBytes)
-		onHost := t.mapped[int(host[first])*t.stride:][:pages*t.pageBytes]
+		onHost := t.mapping.Data[int(host[first])*t.stride:][:pages*t.pageBytes]
 		if to == messages.Device {
 			lane.stream.Upload(onDevice, onHost)
 		} else {
@@ -136,22 +133,27 @@ func (t *hostTier) Copy(to messages.Tier, source, destination []messages.Page) e
 	return t.gpu.Explain(errors.Join(failed, done.Wait(), done.Close()))
 }
 
-// run returns how many pages from the first can go in one copy.
+// run returns how many pages from the first can go in one copy. A copy must stay within
+// one piece, and the next piece may be pinned at any moment, so other pages go singly.
 func (t *hostTier) run(device, host []messages.Page) int {
+	piece := t.pieceOf[host[0]].Load()
+	if piece == notPinned || t.stride != t.pageBytes {
+		return 1
+	}
 	pages := 1
-	for t.stride == t.pageBytes && pages < len(host) && device[pages] == device[pages-1]+1 &&
-		host[pages] == host[pages-1]+1 && t.pieceOf[host[pages]] == t.pieceOf[host[0]] {
+	for pages < len(host) && device[pages] == device[pages-1]+1 &&
+		host[pages] == host[pages-1]+1 && t.pieceOf[host[pages]].Load() == piece {
 		pages++
 	}
 	return pages
 }
 
 func (t *hostTier) releaseHost() (err error) {
-	if t.mapped == nil {
+	if t.mapping == nil {
 		return nil
 	}
 	for _, piece := range t.pieces {
 		err = errors.Join(err, t.gpu.Unregister(piece))
 	}
-	return errors.Join(err, unix.Munmap(t.mapped))
+	return errors.Join(err, t.mapping.Close())
 }
