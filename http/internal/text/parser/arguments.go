@@ -31,6 +31,11 @@ type arguments struct {
 	// closer ends the open string; isKey and streams say what becomes of it.
 	closer         string
 	isKey, streams bool
+	// brackets are the closing ones, with any white space, that the open string ends in.
+	// They are held, since they are the call's own if the string is never closed.
+	brackets strings.Builder
+	// rest is the input after the arguments' end.
+	rest strings.Builder
 }
 
 type container struct {
@@ -54,6 +59,7 @@ func (a *arguments) read(text string) string {
 		}
 	}
 	if len(a.open) == 0 {
+		a.rest.WriteString(a.unread)
 		a.unread = ""
 	}
 	out := string(a.out)
@@ -61,11 +67,16 @@ func (a *arguments) read(text string) string {
 	return out
 }
 
-// end closes whatever is open.
-func (a *arguments) end() string {
+// end closes whatever is open. Unless the output was cut, the model took the call for
+// complete, and tail is what it would have written after the arguments.
+func (a *arguments) end(cut bool, tail string) string {
 	a.ended = true
 	var out strings.Builder
-	for out.WriteString(a.read("")); len(a.open) > 0; {
+	out.WriteString(a.read(""))
+	if !cut {
+		a.dropOwnBrackets(tail)
+	}
+	for len(a.open) > 0 {
 		closer := a.closer
 		if closer == "" {
 			closer = string(a.top().closer)

@@ -1,6 +1,8 @@
 package parser
 
 import (
+	"encoding/json"
+	"io"
 	"regexp"
 	"strings"
 
@@ -57,22 +59,43 @@ func (p *Parser) startCall(name string) {
 
 // endCall repairs what it can. A call that has no name becomes content, markers
 // and all, so that it never vanishes.
-func (p *Parser) endCall() {
+func (p *Parser) endCall(cut bool) {
 	if p.readCall(""); p.call == nil {
 		return
 	}
 	defer func() { p.call = nil }()
-	if p.call.arguments == nil {
-		format, text := p.splitter.dialect.calls, p.call.head.String()
-		name, members, ok := format.whole(text)
-		if !ok {
-			p.content(format.open + text + format.close)
+	format := p.splitter.dialect.calls
+	if p.call.arguments != nil {
+		p.emit(CallArguments, p.call.arguments.end(cut, format.tail))
+		// Some models put further calls between the same markers.
+		rest := strings.TrimPrefix(strings.TrimSpace(p.call.arguments.rest.String()), format.tail)
+		p.addCalls(format.whole(strings.TrimLeft(rest, ", \n")))
+		return
+	}
+	text := p.call.head.String()
+	calls := format.whole(text)
+	if len(calls) == 0 {
+		p.content(format.open + text + format.close)
+	}
+	p.addCalls(calls)
+}
+
+// wholeCall is a call that was read only at its end.
+type wholeCall struct {
+	name string
+	// members is what would follow the opening brace of its arguments.
+	members string
+}
+
+func (p *Parser) addCalls(calls []wholeCall) {
+	for _, call := range calls {
+		if !p.wantsCall() {
 			return
 		}
-		p.startCall(name)
-		p.emit(CallArguments, p.call.arguments.read(members))
+		p.startCall(call.name)
+		p.emit(CallArguments, p.call.arguments.read(call.members))
+		p.emit(CallArguments, p.call.arguments.end(false, ""))
 	}
-	p.emit(CallArguments, p.call.arguments.end())
 }
 
 var (
@@ -94,34 +117,62 @@ func firstGroup(pattern *regexp.Regexp, text string) (string, bool) {
 	return groups[1], true
 }
 
-func gemmaWhole(text string) (name, members string, ok bool) {
+func gemmaWhole(text string) []wholeCall {
 	groups := gemmaWholePattern.FindStringSubmatch(text)
 	if groups == nil {
-		return "", "", false
+		return nil
 	}
-	return groups[1], groups[2], true
+	return []wholeCall{{name: groups[1], members: groups[2]}}
 }
 
-// hermesWhole takes the keys in any order, "parameters" for "arguments", and
-// arguments that are JSON inside a string.
-func hermesWhole(text string) (name, members string, ok bool) {
-	object, err := jsonvalue.Parse([]byte(text))
-	if err != nil || object.Get("name").Kind() != jsonvalue.String {
-		return "", "", false
+// hermesWhole reads a call, a list of calls, or calls one after another. It returns
+// all of them or none.
+func hermesWhole(text string) (calls []wholeCall) {
+	for decoder := json.NewDecoder(strings.NewReader(text)); ; {
+		var source json.RawMessage
+		if err := decoder.Decode(&source); err == io.EOF {
+			return calls
+		} else if err != nil {
+			return nil
+		}
+		value, err := jsonvalue.Parse(source)
+		if err != nil {
+			return nil
+		}
+		objects := []jsonvalue.Value{value}
+		if value.Kind() == jsonvalue.Array {
+			objects = value.Items()
+		}
+		for _, object := range objects {
+			call, ok := readHermesCall(object)
+			if !ok {
+				return nil
+			}
+			calls = append(calls, call)
+		}
 	}
-	name = object.Get("name").Text()
+}
+
+// readHermesCall takes the keys in any order, "parameters" for "arguments", and
+// arguments that are JSON inside a string.
+func readHermesCall(object jsonvalue.Value) (call wholeCall, ok bool) {
+	name := object.Get("name")
+	if name.Kind() != jsonvalue.String || name.Text() == "" {
+		return call, false
+	}
 	value, found := object.Lookup("arguments")
 	if !found {
 		value = object.Get("parameters")
 	}
 	if value.Kind() == jsonvalue.String {
+		var err error
 		if value, err = jsonvalue.Parse([]byte(value.Text())); err != nil {
-			return "", "", false
+			return call, false
 		}
 	}
 	if value.IsNull() {
 		value = jsonvalue.NewObject()
 	}
-	members, ok = strings.CutPrefix(value.String(), "{")
-	return name, members, ok && name != ""
+	members, ok := strings.CutPrefix(value.String(), "{")
+	return wholeCall{name: name.Text(), members: members}, ok
 }

@@ -27,9 +27,10 @@ type callFormat struct {
 	quote string
 	// head returns the tool's name if text is all that precedes its arguments.
 	head func(text string) (name string, ok bool)
-	// whole reads a complete call in which head found nothing. Members is what
-	// would follow the opening brace of its arguments.
-	whole func(text string) (name, members string, ok bool)
+	// tail stands between the arguments and close. It may be empty.
+	tail string
+	// whole reads complete calls that head did not find. It returns none for other text.
+	whole func(text string) []wholeCall
 }
 
 var reasoningFormats = map[string]reasoningFormat{
@@ -39,7 +40,7 @@ var reasoningFormats = map[string]reasoningFormat{
 
 var callFormats = map[string]callFormat{
 	"gemma4": {open: "<|tool_call>", close: "<tool_call|>", quote: `<|"|>`, head: gemmaHead, whole: gemmaWhole},
-	"hermes": {open: "<tool_call>", close: "</tool_call>", head: hermesHead, whole: hermesWhole},
+	"hermes": {open: "<tool_call>", close: "</tool_call>", head: hermesHead, tail: "}", whole: hermesWhole},
 }
 
 // marker is a boundary between sections.
@@ -117,6 +118,11 @@ func (d *Dialect) ReasoningTokens() (open, closing int32, ok bool) {
 	open, hasOpen := d.vocabulary.ID(d.reasoning.open)
 	closing, hasClose := d.vocabulary.ID(d.reasoning.close)
 	return open, closing, d.reasoning.open != "" && hasOpen && hasClose
+}
+
+// CallsAreTokens reports whether both markers around a call are tokens.
+func (d *Dialect) CallsAreTokens() bool {
+	return !slices.ContainsFunc(d.spelled, func(s spelling) bool { return s.marker == openCall || s.marker == closeCall })
 }
 
 // Reasoning reports whether prompt ends inside reasoning. Only the text after

@@ -75,8 +75,8 @@ func (p *Parser) read(tokens []int32) {
 func (p *Parser) End(tokens []int32, cut bool) []Event {
 	p.read(tokens)
 	p.splitter.flush(p)
-	if !cut || p.call != nil && p.call.arguments != nil {
-		p.leave(p.splitter.section)
+	if p.splitter.section == inCall && (!cut || p.call != nil && p.call.arguments != nil) {
+		p.endCall(cut)
 	}
 	if p.calls == 0 {
 		p.emit(Content, p.contentSpace.String())
@@ -106,7 +106,7 @@ func (p *Parser) text(in section, text string) {
 
 func (p *Parser) leave(in section) {
 	if in == inCall {
-		p.endCall()
+		p.endCall(false)
 	}
 }
 

@@ -152,6 +152,11 @@ var gemmaScripts = []script{
 	{name: "loose arguments", output: gemmaCall(`f{ <|"|>a:b<|"|> : [ 1 , 2 ], long key: "x\n", last: }`), options: calls,
 		want: `call f | {"a:b":[1,2],"long key":"x\n","last":""}`},
 	{name: "cut in a string", output: `<|tool_call>call:f{a:[<|"|>x`, options: calls, cut: true, want: `call f | {"a":["x"]}`},
+	{name: "an unclosed string", output: gemmaCall(`f{city:<|"|>Rome}`), options: calls, want: `call f | {"city":"Rome"}`},
+	{name: "an unclosed string keeps its own brackets", output: gemmaCall(`f{a:[{s:<|"|>{x} [y]}] }`), options: calls,
+		want: `call f | {"a":[{"s":"{x} [y]"}]}`},
+	{name: "a closed string ends in a brace", output: gemmaCall(`f{s:<|"|>{x} <|"|>}`), options: calls, want: `call f | {"s":"{x} "}`},
+	{name: "cut after a brace", output: `<|tool_call>call:f{s:<|"|>{x}`, options: calls, cut: true, want: `call f | {"s":"{x}"}`},
 	{name: "cut in the name", output: "<|tool_call>call:get_wea", options: calls, cut: true, want: ""},
 
 	{name: "the schema gives types", output: gemmaCall(`f{zip:42,n:<|"|>7<|"|>,on:True,x:.5,o:{tags:[1,null]},xml:lang:2}`),
@@ -175,6 +180,8 @@ var gemmaScripts = []script{
 
 func hermesCall(text string) string { return "<tool_call>\n" + text + "\n</tool_call>" }
 
+const hermesList = `[{"name": "a", "arguments": {"n": 1}}, {"name": "b", "arguments": {}}]`
+
 var qwenScripts = []script{
 	{name: "reasoning", output: "<think>\nA\n</think>\n\nB", want: "think A | say B"},
 	{name: "the prompt opened it", output: "A</think>B", options: Options{InReasoning: true}, want: "think A | say B"},
@@ -185,6 +192,13 @@ var qwenScripts = []script{
 		want: `call a | {"s":"\"é🦊é","n":[1,{"x":null}]} | call b | {}`},
 	{name: "name last", output: hermesCall(`{"arguments": "{\"n\": 1}", "name": "a"}`), options: calls, want: `call a | {"n":1}`},
 	{name: "no arguments", output: hermesCall(`{"name": "a"}`), options: calls, want: "call a | {}"},
+	{name: "an unclosed string", output: hermesCall(`{"name": "a", "arguments": {"s": "x}}`), options: calls, want: `call a | {"s":"x"}`},
+	{name: "a list", output: hermesCall(hermesList), options: calls, want: `call a | {"n":1} | call b | {}`},
+	{name: "the first of a list", output: hermesCall(hermesList), options: Options{Calls: FirstCall}, want: `call a | {"n":1}`},
+	{name: "a list with no brackets", output: hermesCall(strings.Trim(hermesList, "[]")), options: calls, want: `call a | {"n":1} | call b | {}`},
+	{name: "a call a line", output: hermesCall(strings.Repeat(`{"name": "a", "arguments": {}}`+"\n", 3)), options: calls,
+		want: `call a | {} | call a | {} | call a | {}`},
+	{name: "a list of something else", output: hermesCall(`[{"name": "a"}, 1]`), options: calls, want: "say " + hermesCall(`[{"name": "a"}, 1]`)},
 	{name: "no JSON", output: hermesCall("oops"), options: calls, want: "say " + hermesCall("oops")},
 	{name: "no tools", output: hermesCall("{}"), want: "say " + hermesCall("{}")},
 }

@@ -3,6 +3,7 @@ package parser
 import (
 	"regexp"
 	"strings"
+	"unicode"
 
 	"troupe/http/internal/jsonvalue"
 )
@@ -33,13 +34,29 @@ func (a *arguments) inString() bool {
 		a.closeString()
 	case a.peek() == '\\' && a.closer != a.quote:
 		return a.inEscape()
+	case a.peek() == '}' || a.peek() == ']' || a.brackets.Len() > 0 && unicode.IsSpace(a.peek()):
+		a.brackets.WriteString(a.take())
 	default:
 		a.addToString(a.take())
 	}
 	return true
 }
 
+// dropOwnBrackets takes from the end of an unclosed string those brackets that close
+// the call and the containers around the string.
+func (a *arguments) dropOwnBrackets(tail string) {
+	held := strings.TrimSuffix(strings.TrimRightFunc(a.brackets.String(), unicode.IsSpace), tail)
+	for _, around := range a.open {
+		held = strings.TrimSuffix(strings.TrimRightFunc(held, unicode.IsSpace), string(around.closer))
+	}
+	a.brackets.Reset()
+	a.brackets.WriteString(held)
+}
+
+// addToString adds the held brackets and text.
 func (a *arguments) addToString(text string) {
+	text = a.brackets.String() + text
+	a.brackets.Reset()
 	if !a.streams {
 		a.word.WriteString(text)
 		return
@@ -49,6 +66,7 @@ func (a *arguments) addToString(text string) {
 }
 
 func (a *arguments) closeString() {
+	a.addToString("")
 	a.closer = ""
 	switch {
 	case a.isKey:
