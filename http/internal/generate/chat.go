@@ -1,7 +1,6 @@
 package generate
 
 import (
-	"slices"
 	"strings"
 
 	"troupe/http/internal/jsonvalue"
@@ -14,6 +13,8 @@ type Chat struct {
 	// ToolName is the tool that ToolNamed demands.
 	ToolChoice ToolChoice
 	ToolName   string
+	// AllowedTools, unless empty, names the only tools that may be called.
+	AllowedTools []string
 	// OneCall keeps only the first call of a reply.
 	OneCall bool
 
@@ -66,42 +67,4 @@ type Part struct {
 type Call struct {
 	ID, Name  string
 	Arguments jsonvalue.Value
-}
-
-// Tool is a function that the model may call.
-type Tool struct {
-	Name string
-	// Description is nil if absent. A null one reaches the template, as it does
-	// in transformers.
-	Description *jsonvalue.Value
-	Parameters  jsonvalue.Value
-}
-
-// ToolChoice says whether the model may or must call a tool.
-type ToolChoice uint8
-
-// The choices.
-const (
-	ToolsAuto ToolChoice = iota
-	ToolsNone
-	ToolsRequired
-	ToolNamed
-)
-
-// ForcesCall reports whether the reply must be a tool call.
-func (c *Chat) ForcesCall() bool { return c.ToolChoice == ToolsRequired || c.ToolChoice == ToolNamed }
-
-func (m *Model) checkTools(chat *Chat) error {
-	named := func(tool Tool) bool { return tool.Name == chat.ToolName }
-	switch {
-	case chat.ForcesCall() && len(chat.Tools) == 0:
-		return invalid("tool_choice", "tool_choice demands a call, but there are no tools; add tools or leave tool_choice out")
-	case chat.ToolChoice == ToolNamed && !slices.ContainsFunc(chat.Tools, named):
-		return invalid("tool_choice", "tool_choice names %.80q, which is not in tools; name one that is", chat.ToolName)
-	case chat.ForcesCall() && m.config.ToolCallParser == "":
-		return invalid("tool_choice", "tool_choice demands a call, which needs a server started with --tool-call-parser")
-	case chat.ToolChoice == ToolsAuto && len(chat.Tools) > 0 && !m.config.AutoToolChoice:
-		return invalid("tool_choice", `tool_choice "auto" needs a server started with --enable-auto-tool-choice and --tool-call-parser`)
-	}
-	return nil
 }

@@ -21,32 +21,86 @@ type Format struct {
 	Source jsonvalue.Value
 }
 
-// callFormat returns the shape of the calls that chat demands.
+// callFormat returns the shape of a reply that is nothing but calls.
 func (m *Model) callFormat(chat *Chat) *Format {
-	var tools []grammar.Tool
-	for _, tool := range chat.Tools {
-		if chat.ToolChoice == ToolsRequired || tool.Name == chat.ToolName {
-			tools = append(tools, grammar.Tool{Name: tool.Name, Parameters: tool.Parameters})
-		}
-	}
-	parallel := chat.ToolChoice == ToolsRequired && !chat.OneCall
-	return &Format{Spec: grammar.ToolCalls(grammar.CallSyntax(m.config.ToolCallParser), tools, parallel), Param: "tools", MayCall: true}
+	parallel := chat.ToolChoice != ToolNamed && !chat.OneCall
+	return &Format{Spec: grammar.ToolCalls(m.callSyntax(), chat.callable(), parallel), Param: "tools", MayCall: true}
 }
 
-// constrain compiles format. A model that thinks is free until it has done so.
-func (m *Model) constrain(ctx context.Context, format *Format, prompt Prompt) (messages.Constraint, error) {
-	constraint, err := m.grammars.Compile(ctx, format.Spec)
-	if errors.Is(err, grammar.ErrRefused) {
-		return nil, invalid(format.Param, "%s cannot be enforced: %v", format.Param, err)
+func (m *Model) callSyntax() grammar.CallSyntax { return grammar.CallSyntax(m.config.ToolCallParser) }
+
+// constraint returns all that limits the run's tokens, or nil.
+func (r *Run) constraint(ctx context.Context) (constraint messages.Constraint, err error) {
+	m := r.service.Model
+	prompt := r.Prompts[0]
+	switch {
+	case r.options.Format != nil:
+		constraint, err = m.formatConstraint(ctx, r.options.Format, prompt)
+	case prompt.chat != nil && prompt.chat.limitsCalls():
+		constraint, err = m.grammars.CompileOptionalCalls(ctx, m.callSyntax(), prompt.chat.callable())
+		err = blameRefusal(err, "tools")
+		if err == nil && !m.dialect.CallsAreTokens() {
+			constraint = m.afterReasoning(constraint, prompt)
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	if m.config.FormatInReasoning {
-		return constraint, nil
-	}
-	if open, closing, ok := m.dialect.ReasoningTokens(); ok && (prompt.inReasoning || prompt.mayReason) {
-		constraint = m.grammars.AfterReasoning(constraint, grammar.Reasoning{Open: open, Close: closing, Opened: prompt.inReasoning})
+	if r.boundsThinking() {
+		constraint = r.rules.BoundThinking(constraint, *r.options.ThinkingTokens, m.VocabularySize())
 	}
 	return constraint, nil
+}
+
+func (r *Run) boundsThinking() bool {
+	// A format that applies inside the reasoning would not let it close.
+	if r.options.Format != nil && r.service.config.FormatInReasoning {
+		return false
+	}
+	return r.options.ThinkingTokens != nil && r.service.CanBoundThinking()
+}
+
+// CanBoundThinking reports whether a thought can be closed at a budget. That takes a
+// reasoning parser whose markers are tokens of the model.
+func (m *Model) CanBoundThinking() bool {
+	_, closing, ok := m.dialect.ReasoningTokens()
+	return ok && m.HasToken(closing)
+}
+
+// formatConstraint compiles format. A model that may call tools can do that instead.
+func (m *Model) formatConstraint(ctx context.Context, format *Format, prompt Prompt) (messages.Constraint, error) {
+	constraint, err := m.compile(ctx, format)
+	if err != nil {
+		return nil, err
+	}
+	if chat := prompt.chat; chat != nil && chat.leavesCallOpen() && !format.MayCall {
+		calls, err := m.compile(ctx, m.callFormat(chat))
+		if err != nil {
+			return nil, err
+		}
+		constraint = grammar.Either(constraint, calls)
+	}
+	return m.afterReasoning(constraint, prompt), nil
+}
+
+func (m *Model) compile(ctx context.Context, format *Format) (messages.Constraint, error) {
+	constraint, err := m.grammars.Compile(ctx, format.Spec)
+	return constraint, blameRefusal(err, format.Param)
+}
+
+// blameRefusal makes a grammar's refusal the mistake of the field param.
+func blameRefusal(err error, param string) error {
+	if errors.Is(err, grammar.ErrRefused) {
+		return invalid(param, "%s cannot be enforced: %v", param, err)
+	}
+	return err
+}
+
+// afterReasoning leaves a model that thinks free until it has done so.
+func (m *Model) afterReasoning(answer messages.Constraint, prompt Prompt) messages.Constraint {
+	open, closing, ok := m.dialect.ReasoningTokens()
+	if !ok || m.config.FormatInReasoning || !prompt.inReasoning && !prompt.mayReason {
+		return answer
+	}
+	return m.grammars.AfterReasoning(answer, grammar.Reasoning{Open: open, Close: closing, Opened: prompt.inReasoning})
 }

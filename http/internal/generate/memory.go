@@ -59,16 +59,16 @@ func (c *Chat) forgetText() {
 	}
 }
 
-// toolBytes counts the schemas, which the parser needs. A forced call's grammar
+// toolBytes counts the schemas, which the parser needs. The grammar of calls
 // has them as text too.
 func (c *Chat) toolBytes() (bytes int) {
 	for _, tool := range c.Tools {
 		bytes += 4*sliceBytes + len(tool.Name) + tool.Parameters.MemoryBytes()
 	}
-	if c.ForcesCall() {
+	if c.ForcesCall() || c.limitsCalls() {
 		bytes *= 2
 	}
-	return bytes + len(c.ToolName) + len(c.Effort)
+	return bytes + textBytes(c.AllowedTools) + len(c.ToolName) + len(c.Effort)
 }
 
 func textBytes(texts []string) (bytes int) {

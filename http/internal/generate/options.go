@@ -18,6 +18,8 @@ type Options struct {
 	// Format is nil for free text.
 	Format        *Format
 	HideReasoning bool
+	// ThinkingTokens bounds the reasoning if [Model.CanBoundThinking]. Nil means no bound.
+	ThinkingTokens *int
 	// KeepsText means that a stream repeats all its text at its end.
 	KeepsText bool
 
@@ -39,3 +41,6 @@ type Options struct {
 
 // MaxLogprobs is the most alternatives that may be listed for a token; -1 means no cap.
 func (m *Model) MaxLogprobs() int { return m.config.MaxLogprobs }
+
+// ParsesReasoning reports whether reasoning is told from content.
+func (m *Model) ParsesReasoning() bool { return m.config.ReasoningParser != "" }

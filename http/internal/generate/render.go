@@ -56,9 +56,11 @@ func (m *Model) chooseTemplate(ctx context.Context, chat *Chat) (*template.Templ
 func (m *Model) templateVariables(chat *Chat) jsonvalue.Value {
 	variables := m.variables
 	if chat.Effort != "" {
-		variables = variables.
-			With("reasoning_effort", jsonvalue.NewString(chat.Effort)).
-			With("enable_thinking", jsonvalue.NewBool(chat.Effort != "none"))
+		variables = variables.With("reasoning_effort", jsonvalue.NewString(chat.Effort))
+	}
+	// With no reasoning parser, a thought would become part of the answer.
+	if chat.Effort == "none" || chat.Effort != "" && m.ParsesReasoning() {
+		variables = variables.With("enable_thinking", jsonvalue.NewBool(chat.Effort != "none"))
 	}
 	own := slices.DeleteFunc(slices.Clone(chat.Variables.Members()), func(member jsonvalue.Member) bool {
 		return member.Value.Text() == "auto"

@@ -89,10 +89,7 @@ func (r *Run) prepare(id string) (requests []messages.Request, err error) {
 	if err := keep(ctx, r.choicesBytes(requests)); err != nil {
 		return nil, err
 	}
-	if r.options.Format == nil {
-		return requests, nil
-	}
-	constraint, err := r.service.constrain(ctx, r.options.Format, r.Prompts[0])
+	constraint, err := r.constraint(ctx)
 	for i := range requests {
 		requests[i].Constraint = constraint
 	}
@@ -109,7 +106,7 @@ func (s *Service) rules(prompt Prompt, o Options) *parser.Rules {
 		return parser.Plain(s.Tokenizer).Rules(options)
 	}
 	switch {
-	case len(chat.Tools) == 0 || o.Format != nil && !o.Format.MayCall:
+	case len(chat.Tools) == 0 || o.Format != nil && !o.Format.MayCall && chat.ToolChoice == ToolsNone:
 		options.Calls = parser.CallsAsText
 	case chat.ToolChoice == ToolsNone:
 		options.Calls = parser.DiscardCalls
@@ -163,16 +160,26 @@ func (r *Run) sharedRequest(id string) (request messages.Request, err error) {
 	if !o.IgnoreEnd || o.Format != nil {
 		request.Sampling.StopTokens = slices.Concat(r.service.defaults.endTokens, o.Sampling.StopTokens)
 	}
-	if o.Format == nil {
-		return request, checkAllowed(request.Sampling)
-	}
-	if o.Sampling.MinTokens > 0 {
+	if o.Format != nil && o.Sampling.MinTokens > 0 {
 		return request, invalid("min_tokens", "min_tokens cannot be combined with %s, which decides where the reply ends; leave it out", o.Format.Param)
 	}
-	if len(o.Sampling.Allowed) > 0 {
-		return request, invalid("allowed_token_ids", "allowed_token_ids cannot be combined with %s, since together they may allow no token; leave it out", o.Format.Param)
+	if masked := r.maskedBy(); masked != "" && len(o.Sampling.Allowed) > 0 {
+		return request, invalid("allowed_token_ids", "allowed_token_ids cannot be combined with %s, since together they may allow no token; leave it out", masked)
 	}
-	return request, nil
+	return request, checkAllowed(request.Sampling)
+}
+
+// maskedBy names a part of the request that masks tokens, or returns "".
+func (r *Run) maskedBy() string {
+	switch chat := r.Prompts[0].chat; {
+	case r.options.Format != nil:
+		return r.options.Format.Param
+	case chat != nil && chat.limitsCalls():
+		return "strict tools or allowed_tools"
+	case r.boundsThinking():
+		return "a thinking budget"
+	}
+	return ""
 }
 
 // checkAllowed refuses allowed tokens that the other fields all rule out.

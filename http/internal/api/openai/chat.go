@@ -1,10 +1,13 @@
 package openai
 
 import (
+	"slices"
+
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
 	"troupe/http/internal/jsonvalue"
 	"troupe/http/internal/text/parser"
+	"troupe/http/internal/text/tokenizer"
 )
 
 type chatMessage struct {
@@ -47,6 +50,8 @@ type chatReply struct {
 	echo string
 	// calls counts the calls that each choice has streamed.
 	calls []int
+	// decoders spell the tokens in each choice's logprobs.
+	decoders []tokenizer.Decoder
 }
 
 // Chat serves /v1/chat/completions.
@@ -54,6 +59,7 @@ func Chat(s *generate.Service, x *wire.Exchange) (err error) {
 	r := &chatReply{reply: newReply(s, x, "chatcmpl-", "chat.completion")}
 	chat, options := readChat(x.Body), readChatOptions(s, x)
 	r.forced, r.named = chat.ForcesCall(), chat.ToolChoice == generate.ToolNamed
+	r.countsReasoning = s.ParsesReasoning()
 	if last := len(chat.Messages) - 1; x.Body.Get("echo").Bool(false) && last >= 0 && chat.Messages[last].Role == "assistant" {
 		r.echo = chat.Messages[last].PlainText()
 	}
@@ -64,6 +70,7 @@ func Chat(s *generate.Service, x *wire.Exchange) (err error) {
 	if r.run, err = s.StartChat(x, r.ID, chat, options); err != nil {
 		return err
 	}
+	r.decoders = slices.Repeat([]tokenizer.Decoder{r.newDecoder()}, options.Choices)
 	if r.streamed {
 		r.Object, r.calls = "chat.completion.chunk", make([]int, options.Choices)
 		return r.stream(x, r.sendDelta)
@@ -73,7 +80,7 @@ func Chat(s *generate.Service, x *wire.Exchange) (err error) {
 		return err
 	}
 	return x.Reply(append(r.whole(deltas, r.wholeChoice),
-		wire.Key("prompt_logprobs", r.promptLogprobs(options.Sampling.PromptLogprobs.Wanted, deltas[0].PromptScores)),
+		wire.Key("prompt_logprobs", r.promptLogprobs(options.Sampling.PromptLogprobs.Wanted, deltas[0])),
 		wire.Key("prompt_token_ids", r.ids(deltas[0].Prompt)),
 	))
 }
@@ -82,7 +89,7 @@ func (r *chatReply) wholeChoice(delta generate.Delta) wire.Object {
 	return wire.Object{
 		wire.Key("index", delta.Choice),
 		wire.Key("message", r.message(delta)),
-		wire.Key("logprobs", r.chatLogprobs(delta.Scores)),
+		wire.Key("logprobs", r.chatLogprobs(delta, &r.decoders[delta.Choice])),
 		r.ending(delta),
 		wire.Key("token_ids", r.ids(delta.Tokens)),
 	}
@@ -94,7 +101,7 @@ func (r *chatReply) chunkChoice(change chatDelta, delta generate.Delta) wire.Obj
 	return r.withIDs(wire.Object{
 		wire.Key("index", delta.Choice),
 		wire.Key("delta", change),
-		wire.Key("logprobs", r.chatLogprobs(delta.Scores)),
+		wire.Key("logprobs", r.chatLogprobs(delta, &r.decoders[delta.Choice])),
 		r.ending(delta),
 	}, "token_ids", delta.Tokens)
 }

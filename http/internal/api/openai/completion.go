@@ -3,6 +3,7 @@ package openai
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
@@ -29,6 +30,9 @@ func readCompletion(s *generate.Service, x *wire.Exchange) (*completionRequest, 
 	body := x.Body
 	c := &completionRequest{options: readOptions(s, x), echo: body.Get("echo").Bool(false)}
 	body.Get("suffix").Refuse("put all the text in prompt")
+	if c.options.ThinkingTokens != nil {
+		body.Get("thinking_token_budget").Fail("needs a reply whose reasoning is parsed; use /v1/chat/completions")
+	}
 	limit := body.Get("max_tokens").Or(body.Get("max_completion_tokens"))
 	if c.scoreOnly = c.echo && limit.Int(1, 0, math.MaxInt) == 0; c.scoreOnly {
 		c.options.DefaultMaxTokens = 1
@@ -108,8 +112,8 @@ func (c *completionRequest) addPrompt(s *generate.Service, x *wire.Exchange, sou
 type completionReply struct {
 	reply
 	*completionRequest
-	// offsets has the characters that each choice's logprobs have covered.
-	offsets []int
+	// cursors say how far each choice's logprobs have covered its text.
+	cursors []cursor
 }
 
 // Completion serves /v1/completions.
@@ -121,7 +125,7 @@ func Completion(s *generate.Service, x *wire.Exchange) (err error) {
 	if r.run, err = s.Start(x, r.ID, r.prompts, r.options); err != nil {
 		return err
 	}
-	r.offsets = make([]int, len(r.prompts)*r.options.Choices)
+	r.cursors = slices.Repeat([]cursor{{decoder: r.newDecoder()}}, len(r.prompts)*r.options.Choices)
 	if r.streamed {
 		return r.stream(x, r.sendDelta)
 	}
@@ -135,7 +139,7 @@ func Completion(s *generate.Service, x *wire.Exchange) (err error) {
 func (r *completionReply) wholeChoice(delta generate.Delta) wire.Object {
 	choice := r.choice(&delta)
 	return append(choice,
-		wire.Key("prompt_logprobs", r.promptLogprobs(r.options.Sampling.PromptLogprobs.Wanted, delta.PromptScores)),
+		wire.Key("prompt_logprobs", r.promptLogprobs(r.options.Sampling.PromptLogprobs.Wanted, delta)),
 		wire.Key("prompt_token_ids", r.ids(delta.Prompt)),
 		wire.Key("token_ids", r.ids(delta.Tokens)),
 	)
@@ -156,20 +160,19 @@ func (r *completionReply) choice(delta *generate.Delta) wire.Object {
 		delta.Tokens, delta.Scores, delta.Events = nil, nil, nil
 		delta.Finish = &generate.Finish{Ending: messages.Ending{Reason: messages.ReasonLength}, StopToken: -1}
 	}
-	echoed := ""
-	scored := scoredText{output: delta.Scores}
+	scored := scoredText{scorer: r.scorer, output: delta.Scores, keepSpecial: r.options.KeepSpecial, finish: delta.Finish}
 	if r.echo && delta.First {
-		echoed = r.texts[delta.Choice/r.options.Choices]
+		scored.echoed = r.texts[delta.Choice/r.options.Choices]
 		scored.first = delta.Prompt[:1]
 		scored.prompt = delta.PromptScores
 	}
 	logprobs := wire.Key("logprobs", nil)
 	if r.options.Sampling.Logprobs.Wanted {
-		logprobs.Value = r.textLogprobs(scored, &r.offsets[delta.Choice])
+		logprobs.Value = scored.logprobs(&r.cursors[delta.Choice])
 	}
 	return wire.Object{
 		wire.Key("index", delta.Choice),
-		wire.Key("text", wire.Text{echoed, parser.Join(delta.Events, parser.Content)}),
+		wire.Key("text", wire.Text{scored.echoed, parser.Join(delta.Events, parser.Content)}),
 		logprobs,
 		newEnding(delta.Finish, false),
 	}

@@ -1,13 +1,11 @@
 package openai
 
 import (
-	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
+	"troupe/http/internal/text/tokenizer"
 	"troupe/messages"
 )
 
@@ -27,16 +25,24 @@ func floor(logprob float32) float32 {
 	return lowestLogprob
 }
 
-func (s scorer) text(token int32) string {
-	return strings.ToValidUTF8(s.service.Tokenizer.Bytes(token), "\uFFFD")
+// spell returns the text that token adds after the tokens that decoder has seen. So of
+// the tokens that share a character, the last has all of it and the others have "".
+func spell(decoder tokenizer.Decoder, token int32) string {
+	_, text := decoder.Next(token)
+	return text
 }
 
-func (s scorer) name(token int32) string {
+func (s scorer) newDecoder() tokenizer.Decoder { return s.service.Tokenizer.NewDecoder(false) }
+
+// name returns what stands for a token that has the given text.
+func (s scorer) name(token int32, text string) string {
 	if s.namesAreIDs {
-		return "token_id:" + strconv.Itoa(int(token))
+		return idName(token)
 	}
-	return s.text(token)
+	return text
 }
+
+func idName(token int32) string { return "token_id:" + strconv.Itoa(int(token)) }
 
 type chatLogprob struct {
 	chatCandidate
@@ -50,104 +56,42 @@ type chatCandidate struct {
 	Bytes []int `json:"bytes"`
 }
 
-// chatLogprobs returns nil if there are no scores.
-func (s scorer) chatLogprobs(scores []messages.Score) any {
-	if len(scores) == 0 {
+// chatLogprobs returns nil if delta has no scores. Writing the result moves decoder,
+// which is the choice's, past their tokens.
+func (s scorer) chatLogprobs(delta generate.Delta, decoder *tokenizer.Decoder) any {
+	if len(delta.Scores) == 0 {
 		return nil
 	}
-	content := wire.List{Len: len(scores), Item: func(i int) any { return s.chatLogprob(scores[i]) }}
+	content := wire.List{Len: len(delta.Scores), Item: func(i int) any {
+		return s.chatLogprob(delta.Scores[i], decoder, delta.Finish != nil && i == len(delta.Scores)-1)
+	}}
 	return wire.Object{wire.Key("content", content)}
 }
 
-func (s scorer) chatLogprob(score messages.Score) chatLogprob {
-	logprob := chatLogprob{s.chatCandidate(score.Token, score.Logprob), make([]chatCandidate, len(score.Top))}
-	for i, top := range score.Top {
-		logprob.Top[i] = s.chatCandidate(top.Token, top.Logprob)
+func (s scorer) chatLogprob(score messages.Score, decoder *tokenizer.Decoder, isLast bool) chatLogprob {
+	top := make([]chatCandidate, len(score.Top))
+	after, text := decoder.Next(score.Token)
+	if isLast {
+		text += after.Flush()
 	}
-	return logprob
+	for i, candidate := range score.Top {
+		if candidate.Token == score.Token {
+			top[i] = s.chatCandidate(candidate.Token, text, candidate.Logprob)
+		} else {
+			top[i] = s.chatCandidate(candidate.Token, spell(*decoder, candidate.Token), candidate.Logprob)
+		}
+	}
+	*decoder = after
+	return chatLogprob{s.chatCandidate(score.Token, text, score.Logprob), top}
 }
 
-func (s scorer) chatCandidate(token int32, logprob float32) chatCandidate {
-	text := s.service.Tokenizer.Bytes(token)
-	bytes := make([]int, len(text))
+func (s scorer) chatCandidate(token int32, text string, logprob float32) chatCandidate {
+	own := s.service.Tokenizer.Bytes(token)
+	bytes := make([]int, len(own))
 	for i := range bytes {
-		bytes[i] = int(text[i])
+		bytes[i] = int(own[i])
 	}
-	return chatCandidate{s.name(token), floor(logprob), bytes}
-}
-
-// scoredText is the tokens that a completion's logprobs cover.
-type scoredText struct {
-	// first is an echoed prompt's first token, which has no score. It may be empty.
-	first []int32
-	// prompt has the rest of an echoed prompt.
-	prompt, output []messages.Score
-}
-
-func (t scoredText) len() int { return len(t.first) + len(t.prompt) + len(t.output) }
-
-// at returns a token and its score, which may be nil.
-func (t scoredText) at(index int) (int32, *messages.Score) {
-	if index < len(t.first) {
-		return t.first[index], nil
-	}
-	index -= len(t.first)
-	if index < len(t.prompt) {
-		return t.prompt[index].Token, &t.prompt[index]
-	}
-	score := &t.output[index-len(t.prompt)]
-	return score.Token, score
-}
-
-// textLogprobs returns the shape for completions. Writing it moves offset, which
-// counts characters, past the text.
-func (s scorer) textLogprobs(text scoredText, offset *int) wire.Object {
-	column := func(item func(int32, *messages.Score) any) any {
-		if text.len() == 0 {
-			return nil
-		}
-		return wire.List{Len: text.len(), Item: func(i int) any { return item(text.at(i)) }}
-	}
-	return wire.Object{
-		wire.Key("text_offset", column(func(token int32, _ *messages.Score) any { return s.advance(offset, token) })),
-		wire.Key("token_logprobs", column(func(_ int32, score *messages.Score) any { return logprobOf(score) })),
-		wire.Key("tokens", column(func(token int32, _ *messages.Score) any { return s.name(token) })),
-		wire.Key("top_logprobs", column(func(_ int32, score *messages.Score) any { return s.topByName(score) })),
-	}
-}
-
-// advance moves offset past a token, and returns where that starts.
-func (s scorer) advance(offset *int, token int32) int {
-	start := *offset
-	for _, char := range []byte(s.service.Tokenizer.Bytes(token)) {
-		if utf8.RuneStart(char) {
-			*offset++
-		}
-	}
-	return start
-}
-
-func logprobOf(score *messages.Score) *float32 {
-	if score == nil {
-		return nil
-	}
-	return new(floor(score.Logprob))
-}
-
-// topByName lists the best tokens and the actual one.
-func (s scorer) topByName(score *messages.Score) map[string]float32 {
-	if score == nil {
-		return nil
-	}
-	top := make(map[string]float32, len(score.Top)+1)
-	// Parts of characters share a name; the likeliest keeps it.
-	for _, candidate := range append(slices.Clip(score.Top), messages.Candidate{Token: score.Token, Logprob: score.Logprob}) {
-		name := s.name(candidate.Token)
-		if _, taken := top[name]; !taken {
-			top[name] = floor(candidate.Logprob)
-		}
-	}
-	return top
+	return chatCandidate{s.name(token, text), floor(logprob), bytes}
 }
 
 type promptCandidate struct {
@@ -156,25 +100,37 @@ type promptCandidate struct {
 	Token   string  `json:"decoded_token"`
 }
 
-// promptLogprobs has null for the first token, and for each other the candidates
-// by id. It is nil unless wanted.
-func (s scorer) promptLogprobs(wanted bool, scores []messages.Score) any {
+// promptLogprobs has null for the prompt's first token, and for each other the
+// candidates by id. It is nil unless wanted.
+func (s scorer) promptLogprobs(wanted bool, delta generate.Delta) any {
 	if !wanted {
 		return nil
 	}
-	return wire.List{Len: 1 + len(scores), Item: func(position int) any {
+	decoder, _ := s.newDecoder().Next(delta.Prompt[0])
+	return wire.List{Len: 1 + len(delta.PromptScores), Item: func(position int) any {
 		if position == 0 {
 			return nil
 		}
-		return s.promptCandidates(scores[position-1])
+		score := delta.PromptScores[position-1]
+		candidates := promptCandidates(score, decoder)
+		decoder, _ = decoder.Next(score.Token)
+		return candidates
 	}}
 }
 
-func (s scorer) promptCandidates(score messages.Score) map[int32]promptCandidate {
-	candidates := make(map[int32]promptCandidate, len(score.Top)+1)
-	candidates[score.Token] = promptCandidate{floor(score.Logprob), score.Rank, s.text(score.Token)}
+// promptCandidates lists the actual token and then the best ones by rank. Clients take
+// the first entry for the actual token.
+func promptCandidates(score messages.Score, before tokenizer.Decoder) wire.Map {
+	entry := func(token int32, logprob float32, rank int32) wire.Member {
+		return wire.Key(strconv.Itoa(int(token)), promptCandidate{floor(logprob), rank, spell(before, token)})
+	}
+	candidates := wire.Map{entry(score.Token, score.Logprob, score.Rank)}
 	for i, top := range score.Top {
-		candidates[top.Token] = promptCandidate{floor(top.Logprob), int32(i + 1), s.text(top.Token)}
+		if top.Token == score.Token {
+			candidates[0] = entry(top.Token, top.Logprob, int32(i+1))
+		} else {
+			candidates = append(candidates, entry(top.Token, top.Logprob, int32(i+1)))
+		}
 	}
 	return candidates
 }

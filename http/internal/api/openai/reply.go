@@ -32,11 +32,13 @@ type chunkEnd struct {
 type wholeUsage struct {
 	counts
 	Details *promptDetails `json:"prompt_tokens_details"`
+	Output  *outputDetails `json:"completion_tokens_details,omitempty"`
 }
 
 type chunkUsage struct {
 	counts
 	Details *promptDetails `json:"prompt_tokens_details,omitempty"`
+	Output  *outputDetails `json:"completion_tokens_details,omitempty"`
 }
 
 type counts struct {
@@ -49,6 +51,10 @@ func newCounts(prompt, completion int) counts { return counts{prompt, completion
 
 type promptDetails struct {
 	CachedTokens int `json:"cached_tokens"`
+}
+
+type outputDetails struct {
+	ReasoningTokens int `json:"reasoning_tokens"`
 }
 
 // ending is a choice's finish and stop reason. Both are nil until it has ended.
@@ -84,6 +90,8 @@ type reply struct {
 
 	streamed, finalUsage, runningUsage bool
 	tokenIDs                           bool
+	// countsReasoning means that the final usage says how many tokens were reasoning.
+	countsReasoning bool
 }
 
 func newReply(s *generate.Service, x *wire.Exchange, idPrefix, object string) reply {
@@ -125,6 +133,9 @@ func (r *reply) usage() wholeUsage {
 	usage := wholeUsage{counts: newCounts(used.PromptTokens, used.OutputTokens)}
 	if r.service.ShowCachedTokens && used.CachedTokens > 0 {
 		usage.Details = &promptDetails{used.CachedTokens}
+	}
+	if r.countsReasoning {
+		usage.Output = &outputDetails{used.ReasoningTokens}
 	}
 	return usage
 }

@@ -16,7 +16,8 @@ func Format(o *generate.Options, field *wire.Field) {
 		return
 	}
 	format := &generate.Format{Param: field.Param(), Source: field.Value()}
-	switch field.Get("type").Required().OneOf("text", "json_object", "json_schema", "structural_tag") {
+	kind := field.Get("type").Required().OneOf("text", "json_object", "json_schema", "structural_tag")
+	switch kind {
 	case "text":
 		return
 	case "json_object":
@@ -27,18 +28,42 @@ func Format(o *generate.Options, field *wire.Field) {
 	case "structural_tag":
 		format.Spec, format.MayCall = grammar.StructuralTag(field.Value()), true
 	}
-	if o.Format != nil {
+	switch {
+	case o.Format == nil:
+		o.Format = format
+	case !strings.HasPrefix(o.Format.Param, guidedPrefix):
 		field.Fail("cannot be combined with %s; send one of them", o.Format.Param)
+	case kind != "json_object":
+		// Clients that serve several versions of vLLM send both. Only json_object says less.
+		o.Format = format
 	}
-	o.Format = format
+}
+
+// guidedPrefix starts the fields that vLLM had before structured_outputs.
+const guidedPrefix = "guided_"
+
+// readOwnFormat reads vLLM's structured_outputs, or else the fields that it replaced.
+func readOwnFormat(body *wire.Field) (format *generate.Format) {
+	if field := body.Get("structured_outputs"); field.Set() {
+		return readStructuredOutputs(field)
+	}
+	for _, kind := range []string{"json", "regex", "choice", "grammar"} {
+		field := body.Get(guidedPrefix + kind)
+		if !field.Set() {
+			continue
+		}
+		if format != nil {
+			field.Fail("cannot be combined with %s; send one of them", format.Param)
+		}
+		body.Get(guidedPrefix + "whitespace_pattern").Refuse("leave it out")
+		format = readKind(kind, field)
+	}
+	return format
 }
 
 var structuredKinds = []string{"json", "regex", "choice", "grammar", "json_object", "structural_tag"}
 
 func readStructuredOutputs(field *wire.Field) *generate.Format {
-	if !field.Set() {
-		return nil
-	}
 	var kinds []string
 	for _, kind := range structuredKinds {
 		if value := field.Get(kind); value.Set() && (kind != "json_object" || value.Bool(false)) {
@@ -51,12 +76,16 @@ func readStructuredOutputs(field *wire.Field) *generate.Format {
 	}
 	field.Get("whitespace_pattern").Refuse("leave it out")
 	field.Get("disable_additional_properties").Refuse("set additionalProperties to false in the schema")
-	kind := kinds[0]
-	format := &generate.Format{Param: field.Param(), MayCall: kind == "structural_tag", Source: field.Get(kind).Value()}
+	return readKind(kinds[0], field.Get(kinds[0]))
+}
+
+// readKind reads a format of one of the structuredKinds.
+func readKind(kind string, field *wire.Field) *generate.Format {
+	format := &generate.Format{Param: field.Param(), MayCall: kind == "structural_tag", Source: field.Value()}
 	if kind == "json" || kind == "structural_tag" {
-		format.Source = readSchema(field.Get(kind))
+		format.Source = readSchema(field)
 	}
-	format.Spec = readSpec(kind, field.Get(kind), format.Source)
+	format.Spec = readSpec(kind, field, format.Source)
 	return format
 }
 

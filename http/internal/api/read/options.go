@@ -20,7 +20,6 @@ var unsupported = [][2]string{
 	{"logits_processors", "use logit_bias, bad_words or structured_outputs"},
 	{"prompt_embeds", "send text or token ids"},
 	{"logprob_token_ids", "use the top logprobs"},
-	{"thinking_token_budget", "bound the whole reply with max_tokens"},
 	{"repetition_detection", "use repetition_penalty and max_tokens"},
 }
 
@@ -33,13 +32,18 @@ func Options(m *generate.Model, x *wire.Exchange) generate.Options {
 	o := generate.Options{
 		Sampling:    m.Distribution(bodyNumbers{body}),
 		Choices:     1,
-		Format:      readStructuredOutputs(body.Get("structured_outputs")),
+		Format:      readOwnFormat(body),
 		IgnoreEnd:   body.Get("ignore_eos").Bool(false),
 		KeepStop:    body.Get("include_stop_str_in_output").Bool(false),
 		KeepSpecial: !body.Get("skip_special_tokens").Bool(true),
 		Truncation:  readTruncation(body),
 		CacheSalt:   body.Get("cache_salt").NotEmpty().ShortText(maxSaltBytes),
 		Priority:    body.Get("priority").Int(0, math.MinInt, math.MaxInt),
+	}
+	thinking := body.Get("thinking_token_budget")
+	ThinkingBudget(&o, thinking)
+	if o.ThinkingTokens != nil && !m.CanBoundThinking() {
+		thinking.Fail("needs a server started with the model's --reasoning-parser; leave it out")
 	}
 	seed := body.Get("seed").Int(-1, math.MinInt, math.MaxInt)
 	o.Seeded = seed != -1
@@ -59,6 +63,13 @@ func Options(m *generate.Model, x *wire.Exchange) generate.Options {
 // MaxTokens reads the limit on the output.
 func MaxTokens(o *generate.Options, field *wire.Field) {
 	o.MaxTokens, o.MaxTokensField = field.Int(0, 1, math.MaxInt), field.Param()
+}
+
+// ThinkingBudget reads the limit on the reasoning. -1 is no limit.
+func ThinkingBudget(o *generate.Options, field *wire.Field) {
+	if tokens := field.Int(-1, -1, math.MaxInt); tokens >= 0 {
+		o.ThinkingTokens = &tokens
+	}
 }
 
 // Choices reads n.

@@ -11,6 +11,7 @@ func Tool(function *wire.Field, parameters string) generate.Tool {
 	tool := generate.Tool{
 		Name:       function.Get("name").Required().NotEmpty().ShortText(maxNameBytes),
 		Parameters: function.Get(parameters).Object(),
+		Strict:     function.Get("strict").Bool(false),
 	}
 	if description, present := function.Value().Lookup("description"); present {
 		function.Get("description").Text() // Checks its type.
@@ -33,14 +34,17 @@ func Call(id, name, arguments *wire.Field) generate.Call {
 }
 
 // OpenAIToolChoice reads a body's tool_choice and parallel_tool_calls. Chat nests a
-// name under function, and the Responses API does not.
+// choice's settings under its type, and the Responses API does not.
 func OpenAIToolChoice(chat *generate.Chat, body *wire.Field) {
 	chat.OneCall = !body.Get("parallel_tool_calls").Bool(true)
 	field := body.Get("tool_choice")
 	if field.Is(jsonvalue.Object) {
-		field.Get("type").OneOf("function")
+		if field.Get("type").OneOf("function", "allowed_tools") == "allowed_tools" {
+			allowedTools(chat, field.Get("allowed_tools").Or(field))
+			return
+		}
 		chat.ToolChoice = generate.ToolNamed
-		chat.ToolName = field.Get("function").Get("name").Or(field.Get("name")).Required().Text()
+		chat.ToolName = toolName(field).Required().Text()
 		return
 	}
 	switch field.OneOf("auto", "none", "required") {
@@ -48,5 +52,28 @@ func OpenAIToolChoice(chat *generate.Chat, body *wire.Field) {
 		chat.ToolChoice = generate.ToolsNone
 	case "required":
 		chat.ToolChoice = generate.ToolsRequired
+	}
+}
+
+func toolName(tool *wire.Field) *wire.Field {
+	return tool.Get("function").Get("name").Or(tool.Get("name"))
+}
+
+// allowedTools reads a choice that narrows the tools to call, while the model sees all.
+func allowedTools(chat *generate.Chat, field *wire.Field) {
+	required := field.Get("mode").OneOf("auto", "required") == "required"
+	for tool := range field.Get("tools").Required().Items(generate.MaxTools) {
+		// A hosted service's tool has no name, and cannot be called here.
+		if kind := tool.Get("type").Text(); kind == "function" || toolName(tool).Set() {
+			chat.AllowedTools = append(chat.AllowedTools, toolName(tool).Required().ShortText(maxNameBytes))
+		}
+	}
+	switch {
+	case required && len(chat.AllowedTools) == 0:
+		field.Get("tools").Fail("names no function, but the mode demands a call; list at least one")
+	case required:
+		chat.ToolChoice = generate.ToolsRequired
+	case len(chat.AllowedTools) == 0:
+		chat.ToolChoice = generate.ToolsNone
 	}
 }

@@ -13,12 +13,14 @@ import (
 // pieceBytes is how much of a reply is made before it is sent.
 const pieceBytes = 32 << 10
 
-// Object, List, Numbers and Text are JSON that is written as it is made, so that
+// Object, Map, List, Numbers and Text are JSON that is written as it is made, so that
 // a reply takes little memory however long it is. They may nest in each other, but
 // not in a struct. Any other value goes to encoding/json whole.
 type (
 	// Object has its parts' members, in order. A part is a [Member] or a struct.
 	Object []any
+	// Map has its members in order, under keys that may be any text.
+	Map []Member
 	// List has Len items. Item is called once for each, in order.
 	List struct {
 		Len  int
@@ -30,9 +32,9 @@ type (
 	Text []string
 )
 
-// Member is one key of an [Object] and its value.
+// Member is one key of an [Object] or a [Map], and its value.
 type Member struct {
-	// Key needs no escapes.
+	// In an Object, Key needs no escapes.
 	Key   string
 	Value any
 }
@@ -109,6 +111,8 @@ func (e *encoder) value(value any) {
 	switch value := value.(type) {
 	case Object:
 		e.object(value)
+	case Map:
+		e.members(value)
 	case List:
 		e.list(value)
 	case Numbers:
@@ -155,6 +159,19 @@ func (e *encoder) object(parts Object) {
 		} else if e.inside(comma, part) {
 			comma = ","
 		}
+	}
+	e.piece.WriteByte('}')
+}
+
+func (e *encoder) members(members Map) {
+	e.piece.WriteByte('{')
+	for i := 0; i < len(members) && e.sendIfFull(); i++ {
+		if i > 0 {
+			e.piece.WriteByte(',')
+		}
+		e.whole(members[i].Key)
+		e.piece.WriteByte(':')
+		e.value(members[i].Value)
 	}
 	e.piece.WriteByte('}')
 }

@@ -42,7 +42,7 @@ func TestSetsOfObjectsAndArrays(t *testing.T) {
 		{s(`{"uniqueItems": true}`), texts(`[[1, 1], [1], {"a": []}, {"a": {}}, 1.0]`), texts(`[[1], [ 1]]`, `[{"a": 1, "b": 2}, {"b": 2, "a": 1}]`)},
 		{s(`{"uniqueItems": true, "items": {"anyOf": [{"properties": {"a": {}, "b": {}}}, {"properties": {"b": {}, "a": {}}}]}}`),
 			texts(`[{"a": 1, "b": 2}]`), texts(`[{"a": 1, "b": 2}, {"b": 2, "a": 1}]`)},
-		{ToolCalls(Gemma4Calls, []Tool{{"f", parse(t, `{"properties": {"x": `+people+`}}`)}}, false),
+		{ToolCalls(Gemma4Calls, []Tool{{Name: "f", Parameters: parse(t, `{"properties": {"x": `+people+`}}`)}}, false),
 			texts(`<|tool_call>call:f{x:[{name:<|"|>"\<|"|>},{name:<|"|>}]<|"|>}]}<tool_call|>`),
 			texts(`<|tool_call>call:f{x:[{name:<|"|>"\<|"|>},{name:<|"|>"\<|"|>}]}<tool_call|>`)},
 	})

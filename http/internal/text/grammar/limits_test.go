@@ -30,7 +30,7 @@ func processorTime() time.Duration {
 func TestLargeSpecsCompile(t *testing.T) {
 	tools := make([]Tool, 1000)
 	for i := range tools {
-		tools[i] = Tool{fmt.Sprint("look_up_record_", i), parse(t, fmt.Sprintf(`{"required": ["identifier"], "properties": {
+		tools[i] = Tool{Name: fmt.Sprint("look_up_record_", i), Parameters: parse(t, fmt.Sprintf(`{"required": ["identifier"], "properties": {
 			"identifier": {"pattern": "^id%[1]d-[a-z0-9]{4,8}$"}, "page_size": {"type": "integer", "minimum": 1, "maximum": 1%[1]d},
 			"order": {"enum": ["ascending", "descending"]}, "created_after": {"format": "date-time"}, "labels": {"items": {"type": "string"}}}}`, i))}
 	}

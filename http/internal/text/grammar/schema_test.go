@@ -92,7 +92,7 @@ func TestSchemasAllowWhatModelsWrite(t *testing.T) {
 		{s(`{"items": {"type": "integer"}, "uniqueItems": true}`), texts(`[1, 12, 0, 123, -1]`, `[12,1]`), texts(`[1, 1]`, `[0,0]`, `[1, 1 ]`)},
 		{s(`{"items": {"type": "number"}, "uniqueItems": true}`), texts(`[1.0, 1.05, -0.5]`), texts(`[1.0, 1.00]`, `[1.0, 1]`, `[0.0, -0.0]`)},
 		{s(`{"items": {"items": {"type": "string"}, "uniqueItems": true}}`), texts(`[["a"], ["a", "b"]]`), texts(`[["a"], ["b", "b"]]`)},
-		{ToolCalls(Gemma4Calls, []Tool{{"f", parse(t, `{"properties": {"x": {"items": {"maxLength": 1}, "uniqueItems": true}}}`)}}, false),
+		{ToolCalls(Gemma4Calls, []Tool{{Name: "f", Parameters: parse(t, `{"properties": {"x": {"items": {"maxLength": 1}, "uniqueItems": true}}}`)}}, false),
 			texts(`<|tool_call>call:f{x:[<|"|>a<|"|>,<|"|><|"|>,<|"|>,<|"|>]}<tool_call|>`),
 			texts(`<|tool_call>call:f{x:[<|"|>a<|"|>,<|"|>a<|"|>]}<tool_call|>`, `<|tool_call>call:f{x:[<|"|><|"|>,<|"|><|"|>]}<tool_call|>`)},
 		{s(`{"properties": {"a": {"type": "null"}}, "additionalProperties": true}`), texts(`{"a": null, "ab": 1}`), texts(`{"a": 1}`)},
@@ -141,7 +141,7 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		{EBNF(`root ::= "ab"{10000}{10000}`), "grammar nodes"},
 		{EBNF("root ::= " + strings.Repeat("(", 1000)), "levels deep"},
 		{StructuralTag(parse(t, `{"format": {"type": "sequence"}}`)), `"sequence"`},
-		{ToolCalls(Gemma4Calls, []Tool{{"search", parse(t, `{"contains": true}`)}}, false), `"search", the keyword "contains"`},
+		{ToolCalls(Gemma4Calls, []Tool{{Name: "search", Parameters: parse(t, `{"contains": true}`)}}, false), `"search", the keyword "contains"`},
 	} {
 		if _, err := mini().Compile(t.Context(), c.spec); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.100s gave %v, want %s", c.spec.source, err, c.want)
@@ -181,7 +181,7 @@ func FuzzJSONSchema(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if s, err := jsonvalue.Parse([]byte(text)); err == nil {
 			fuzzSpec(t, JSONSchema(s))
-			fuzzSpec(t, ToolCalls(Gemma4Calls, []Tool{{"f", s}}, true))
+			fuzzSpec(t, ToolCalls(Gemma4Calls, []Tool{{Name: "f", Parameters: s}}, true))
 		}
 	})
 }

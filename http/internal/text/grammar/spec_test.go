@@ -58,8 +58,8 @@ func TestRegexOutputsMatch(t *testing.T) {
 
 func TestToolCalls(t *testing.T) {
 	tools := []Tool{
-		{"get.weather", parse(t, `{"properties": {"unit": {"enum": ["c", "f"]}, "City": {"type": "string"}, "days": {"items": {"type": "integer"}}}, "required": ["City"]}`)},
-		{"now", jsonvalue.Value{}},
+		{Name: "get.weather", Parameters: parse(t, `{"properties": {"unit": {"enum": ["c", "f"]}, "City": {"type": "string"}, "days": {"items": {"type": "integer"}}}, "required": ["City"]}`)},
+		{Name: "now"},
 	}
 	const (
 		paris = `<|tool_call>call:get.weather{City:<|"|>Pa"r\is` + "\n" + `}<|"|>,days:[1,2],unit:<|"|>c<|"|>}<tool_call|>`
@@ -90,7 +90,7 @@ func TestGemmaArgumentsAreValid(t *testing.T) {
 			}
 			parameters = parse(t, `{"properties": {"v": `+s.Value.String()+`}, "required": ["v"]}`)
 		}
-		c, validate := m.compile(t, ToolCalls(Gemma4Calls, []Tool{{"f", parameters}}, false)), validator(t, parameters)
+		c, validate := m.compile(t, ToolCalls(Gemma4Calls, []Tool{{Name: "f", Parameters: parameters}}, false)), validator(t, parameters)
 		for seed := range uint64(5) {
 			ids, stopped := m.generate(t, c, seed, 500)
 			arguments := gemmaString.ReplaceAllStringFunc(gemmaCall.ReplaceAllString(m.bytesOf(ids), "$1"), func(piece string) string {

@@ -87,10 +87,7 @@ func requireFormat(format jsonvalue.Value, wanted string) {
 
 // freeText returns the start of text with tags in it, and of a tag and what follows.
 func (g *builder) freeText(t tagSet, next node) (start, firstTag node) {
-	w := triggerWatch{builder: g, next: next, nodes: map[string]node{}, entries: map[string]node{}}
-	for _, trigger := range t.triggers {
-		w.triggers, w.entries[trigger] = append(w.triggers, g.Pieces(trigger)), g.Fork()
-	}
+	w := g.watchFor(t.triggers, next)
 	start, firstTag = w.after(nil), g.Fork()
 	afterTag := start
 	if t.onlyOne {
@@ -126,6 +123,16 @@ type triggerWatch struct {
 	// entries has what follows each whole trigger, and nodes each state.
 	entries, nodes map[string]node
 	next           node
+}
+
+// watchFor starts free text that may end at next. The caller links each trigger's entry.
+func (g *builder) watchFor(triggers []string, next node) *triggerWatch {
+	w := &triggerWatch{builder: g, next: next, nodes: map[string]node{}, entries: map[string]node{}}
+	for _, trigger := range triggers {
+		w.triggers = append(w.triggers, g.Pieces(trigger))
+		w.entries[trigger] = g.Fork()
+	}
+	return w
 }
 
 func (w *triggerWatch) after(text []string) node {

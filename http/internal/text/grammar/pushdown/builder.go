@@ -171,14 +171,14 @@ func (b *Builder) Text(text string, next Node) Node {
 
 // IsMarker reports whether the vocabulary has an added token with this text.
 func (b *Builder) IsMarker(text string) bool {
-	id, ok := b.vocabulary.tokenizer.ID(text)
-	return ok && b.vocabulary.isMarker(id)
+	_, ok := b.vocabulary.Marker(text)
+	return ok
 }
 
 // Marker matches the added token with this text. If the vocabulary has no such
 // token, it matches the text.
 func (b *Builder) Marker(text string, next Node) Node {
-	if id, _ := b.vocabulary.tokenizer.ID(text); b.IsMarker(text) {
+	if id, ok := b.vocabulary.Marker(text); ok {
 		return b.read([]edge{{firstMarker + id, firstMarker + id, next}})
 	}
 	return b.Text(text, next)

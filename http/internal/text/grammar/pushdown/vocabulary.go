@@ -128,6 +128,12 @@ func (v *Vocabulary) isMarker(id int32) bool {
 	return v.has(id) && v.tokenizer.IsAdded(id) && strings.TrimSpace(v.tokenizer.Bytes(id)) != ""
 }
 
+// Marker returns the added token with this text, if there is one.
+func (v *Vocabulary) Marker(text string) (id int32, ok bool) {
+	id, ok = v.tokenizer.ID(text)
+	return id, ok && v.isMarker(id)
+}
+
 func (v *Vocabulary) newMask() messages.Mask { return make(messages.Mask, (v.size+7)/8) }
 
 func allow(mask messages.Mask, id int32)  { mask[id/8] |= 1 << (id % 8) }
