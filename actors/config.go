@@ -11,15 +11,20 @@ import (
 
 // Config is what an Engine needs.
 type Config struct {
-	Setup  messages.Setup
+	// Setup is what the children are told.
+	Setup messages.Setup
+	// Layout says how the model's KV is cut into pages.
 	Layout messages.Layout
-	// KeeperCommand and WorkerCommand are the children's argument lists, with the
-	// program's path first. They inherit the environment and standard error.
-	KeeperCommand, WorkerCommand []string
+	// KeeperCommand is a keeper's argument list, with the program's path first. A child
+	// inherits the environment and standard error.
+	KeeperCommand []string
+	// WorkerCommand is the same for a worker.
+	WorkerCommand []string
 	// Held is the open files that every child inherits. Its program, if it has one,
 	// runs in place of the one at that path. They must stay open until Close.
 	Held messages.Held
 
+	// PrefixCaching lets a request reuse the blocks of earlier ones.
 	PrefixCaching bool
 	// StallTokens, if positive, bounds the prompt tokens in a step that also
 	// decodes, and so how long a long prompt can stall running streams.
@@ -31,8 +36,9 @@ type Config struct {
 	// WorkerTimeout is the silence after which a child is replaced. A step gets
 	// more in proportion to its work.
 	WorkerTimeout time.Duration
-	MaxRestarts   int
-	// MaxQueuedRequests bounds live requests beyond Setup.MaxStepRows.
+	// MaxRestarts is how many restarts in a row may fail before the engine gives up.
+	MaxRestarts int
+	// MaxQueuedRequests bounds live requests beyond [messages.Setup.MaxStepRows].
 	MaxQueuedRequests int
 	// MaxQueuedBytes, if positive, bounds the memory that the engine holds for
 	// live requests: their tokens, scores and sampling options.
@@ -42,7 +48,8 @@ type Config struct {
 	Recorder *tracing.Recorder
 	// Progress, if set, is told how far the first load has come.
 	Progress func(doneBytes, totalBytes int64)
-	Logger   *slog.Logger
+	// Logger takes warnings, and the reason for giving up.
+	Logger *slog.Logger
 }
 
 // Descriptors returns the most descriptors that an engine and its held files take.

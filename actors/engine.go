@@ -26,25 +26,41 @@ import (
 
 // Engine serves requests. Its methods may be called from any goroutine.
 type Engine struct {
-	config   Config
-	stage    *host.Stage
+	// config never changes.
+	config Config
+	// stage runs the actors and delivers their mail.
+	stage *host.Stage
+	// launcher starts the children.
 	launcher *process.Launcher
-	exports  *process.Exports
-	failed   chan error
+	// exports has the descriptors that new children get.
+	exports *process.Exports
+	// failed is what [Engine.Failed] returns.
+	failed chan error
+	// watchdog notices a stall.
 	watchdog watchdog
 	// deviceBroken makes every step fault (fault injection).
 	deviceBroken atomic.Bool
 
+	// mu guards the fields below. The scheduler takes it between any two steps, so nothing
+	// slow may run under it.
 	mu sync.Mutex
-	// changed is closed and replaced whenever status changes or a request ends.
-	changed  chan struct{}
-	status   mail.Status
+	// changed is closed and replaced by [Engine.wake].
+	changed chan struct{}
+	// status is the supervisor's last report.
+	status mail.Status
+	// capacity is zero until the first start has ended.
 	capacity Capacity
-	state    messages.EngineState
+	// state is what the scheduler and the children's actors last reported.
+	state messages.EngineState
+	// requests has the stream of each live request, by its number.
 	requests map[uint64]*stream
-	queue    queue
-	made     uint64
-	poisons  map[string]messages.FaultTarget
+	// queue bounds the live requests.
+	queue queue
+	// lastNumber is the number of the newest request.
+	lastNumber uint64
+	// poisons has the injected faults that wait for a request, by its id.
+	poisons map[string]messages.FaultTarget
+	// draining is set once new requests are refused for good.
 	draining bool
 	// failure is why the engine gave up, or empty.
 	failure string
@@ -52,7 +68,10 @@ type Engine struct {
 
 // Capacity is what a started engine can hold.
 type Capacity struct {
-	DevicePages, HostPages int
+	// DevicePages is the size of the device tier.
+	DevicePages int
+	// HostPages is the size of the host tier, once it is all pinned.
+	HostPages int
 	// Tokens is the longest request that fits the device pool.
 	Tokens int
 	// Device names the hardware.
@@ -63,14 +82,19 @@ type Capacity struct {
 func Start(config Config) *Engine {
 	ranks := config.Setup.Ranks()
 	e := &Engine{
-		config: config, watchdog: watchdog{limit: stallTimeouts * config.WorkerTimeout}, exports: process.NewExports(ranks),
-		failed: make(chan error, 1), changed: make(chan struct{}),
-		requests: map[uint64]*stream{}, poisons: map[string]messages.FaultTarget{},
-		queue: queue{maxRequests: config.Setup.MaxStepRows + config.MaxQueuedRequests, maxBytes: config.MaxQueuedBytes},
+		config:   config,
+		watchdog: watchdog{limit: stallTimeouts * config.WorkerTimeout},
+		exports:  process.NewExports(ranks),
+		failed:   make(chan error, 1),
+		changed:  make(chan struct{}),
+		requests: map[uint64]*stream{},
+		poisons:  map[string]messages.FaultTarget{},
+		queue:    queue{maxRequests: config.Setup.MaxStepRows + config.MaxQueuedRequests, maxBytes: config.MaxQueuedBytes},
 	}
 	e.launcher = process.NewLauncher(config.Held, ranks)
 	e.stage = host.NewStage(config.Recorder, e.abandon)
-	e.state.Workers, e.state.Keepers = make([]messages.ChildState, ranks), make([]messages.ChildState, ranks)
+	e.state.Workers = make([]messages.ChildState, ranks)
+	e.state.Keepers = make([]messages.ChildState, ranks)
 	for rank := range ranks {
 		e.spawnKeeper(rank)
 		e.spawnWorker(rank)
@@ -84,6 +108,18 @@ func (e *Engine) update(change func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	change()
+	e.wakeLocked()
+}
+
+// wake makes every [Engine.await] test its condition again.
+func (e *Engine) wake() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.wakeLocked()
+}
+
+// wakeLocked is [Engine.wake] for a caller that holds the lock.
+func (e *Engine) wakeLocked() {
 	close(e.changed)
 	e.changed = make(chan struct{})
 }
@@ -92,7 +128,8 @@ func (e *Engine) update(change func()) {
 func (e *Engine) await(ctx context.Context, condition func() bool) error {
 	for {
 		e.mu.Lock()
-		holds, changed := condition(), e.changed
+		holds := condition()
+		changed := e.changed
 		e.mu.Unlock()
 		if holds {
 			return nil
@@ -126,7 +163,8 @@ func (e *Engine) started() bool { return e.capacity.DevicePages > 0 }
 // WaitReady waits for the first start. Its error says why that failed.
 func (e *Engine) WaitReady(ctx context.Context) (capacity Capacity, err error) {
 	waited := e.await(ctx, func() bool {
-		if capacity = e.capacity; !e.started() && e.failure != "" {
+		capacity = e.capacity
+		if !e.started() && e.failure != "" {
 			err = errors.New(e.failure)
 		}
 		return e.started() || err != nil
@@ -160,12 +198,17 @@ func (e *Engine) Drain(ctx context.Context) {
 	if e.await(ctx, e.streamsEnded) == nil {
 		return
 	}
-	e.update(func() {
-		for number := range e.requests {
-			e.stage.Send(mail.Request(number), mail.Abort{Ending: supervisor.Stopping})
-		}
-	})
+	e.mu.Lock()
+	e.abortAll(supervisor.Stopping)
+	e.mu.Unlock()
 	_ = e.await(context.WithoutCancel(ctx), e.streamsEnded) // It has no deadline to miss.
+}
+
+// abortAll tells every live request to end. The caller holds the lock.
+func (e *Engine) abortAll(ending messages.Ending) {
+	for number := range e.requests {
+		e.stage.Send(mail.Request(number), mail.Abort{Ending: ending})
+	}
 }
 
 // Close ends all requests, and kills and reaps the children.

@@ -52,9 +52,7 @@ func (e *Engine) abandon(address mail.Address, failure mail.Failure) {
 			}
 			delete(e.requests, s.number)
 		}
-		for number := range e.requests {
-			e.stage.Send(mail.Request(number), mail.Abort{Ending: ending})
-		}
+		e.abortAll(ending)
 		e.fail(cause)
 	})
 }

@@ -19,8 +19,11 @@ func (e *Engine) State(context.Context) messages.EngineState {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	state := e.state
-	state.Epoch, state.Generation, state.State = e.status.Epoch, e.status.Generation, string(e.status.State)
-	state.Workers, state.Keepers = slices.Clone(state.Workers), slices.Clone(state.Keepers)
+	state.Epoch = e.status.Epoch
+	state.Generation = e.status.Generation
+	state.State = string(e.status.State)
+	state.Workers = slices.Clone(state.Workers)
+	state.Keepers = slices.Clone(state.Keepers)
 	state.Violations = e.config.Recorder.Violations()
 	state.Requests = make([]messages.RequestState, 0, len(e.requests))
 	for _, number := range slices.Sorted(maps.Keys(e.requests)) {
@@ -36,7 +39,8 @@ func (e *Engine) State(context.Context) messages.EngineState {
 func (e *Engine) serving(ctx context.Context) (epoch uint64, err error) {
 	var state tracing.State
 	err = e.await(ctx, func() bool {
-		epoch, state = e.status.Epoch, e.status.State
+		epoch = e.status.Epoch
+		state = e.status.State
 		return state != tracing.Recovering
 	})
 	if err == nil && state != tracing.Serving {
@@ -72,7 +76,7 @@ func (e *Engine) Inject(ctx context.Context, fault messages.Fault) error {
 	}
 	switch {
 	case fault.Target == messages.FaultBrokenDevice && fault.RequestID != "":
-		return fmt.Errorf("%q strikes every request; leave request_id out, or use %q", fault.Target, messages.FaultDevice)
+		return fmt.Errorf("%q hits every request; leave request_id out, or use %q", fault.Target, messages.FaultDevice)
 	case fault.Target == messages.FaultBrokenDevice:
 		e.deviceBroken.Store(true)
 		return nil

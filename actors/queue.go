@@ -19,25 +19,28 @@ const (
 	blockBytes = 8
 	// imageBytes is a choice's own note of where one image lies.
 	imageBytes = 16
-	// scoreBytes is a [messages.Score], and candidateBytes each of its best tokens.
-	scoreBytes     = 40
+	// scoreBytes is a [messages.Score].
+	scoreBytes = 40
+	// candidateBytes is each of a score's best tokens.
 	candidateBytes = 8
 )
 
 // queue bounds the live requests, running or waiting, by count and by bytes. The
-// engine's lock guards it, except for outputTokens.
+// engine's lock guards it, except for [queue.outputTokens].
 //
 // A reply reserves all that is known on arrival. Its output is counted as it is
 // made, because few requests come near their limit of tokens. So output can take
-// the total past maxBytes, and the queue then takes nothing new.
+// the total past [queue.maxBytes], and the queue then takes nothing new.
 type queue struct {
-	// maxRequests bounds the choices. maxBytes is 0 if bytes are not bounded.
+	// maxRequests bounds the choices.
 	maxRequests int
-	maxBytes    int64
+	// maxBytes bounds their memory, or is 0 if that is not bounded.
+	maxBytes int64
 
-	// requests and bytes are reserved.
+	// requests counts the choices that have reserved room.
 	requests int
-	bytes    int64
+	// bytes is what they have reserved.
+	bytes int64
 	// outputTokens counts the output of live requests.
 	outputTokens atomic.Int64
 }

@@ -12,27 +12,37 @@ import (
 const (
 	// creditTokens is how far a request may run ahead of its client.
 	creditTokens = 256
-	// reportTokens is how much a client reads before its request hears of it.
+	// reportTokens is how much a client reads before its request is told.
 	reportTokens = creditTokens / 4
 )
 
 // stream buffers a request's output for its client.
 type stream struct {
+	// engine runs the request.
 	engine *Engine
+	// number is the engine's number for the request.
 	number uint64
-	id     string
+	// id is that of the reply.
+	id string
+	// choice is the request's index among its prompt's choices.
 	choice int
-	wake   chan struct{}
+	// wake tells [stream.Next] that there is more to read.
+	wake chan struct{}
 	// place is the room that the request's reply has in the queue.
 	place *reservation
 	// outputTokens counts the tokens delivered. Only the request's actor uses it.
 	outputTokens int
-	// Of read tokens, the request has heard of reported. Only Next uses them.
-	read, reported int
+	// read counts the tokens that the client has taken. Only [stream.Next] uses it.
+	read int
+	// reported is the count of read tokens that the request was last told.
+	reported int
 
-	mu     sync.Mutex
+	// mu guards the fields below.
+	mu sync.Mutex
+	// unread is the output that the client has not taken.
 	unread messages.Output
-	state  tracing.State
+	// state is the request's, after its last transition.
+	state tracing.State
 	// suspect is as in [messages.RequestState].
 	suspect bool
 }
@@ -46,7 +56,8 @@ func (s *stream) deliver(output messages.Output) {
 	if output.PromptScores != nil {
 		s.unread.PromptScores = output.PromptScores
 	}
-	s.unread.CachedTokens, s.unread.Ending = output.CachedTokens, output.Ending
+	s.unread.CachedTokens = output.CachedTokens
+	s.unread.Ending = output.Ending
 	s.mu.Unlock()
 	select {
 	case s.wake <- struct{}{}:
@@ -72,7 +83,8 @@ func (s *stream) take() messages.Output {
 func (s *stream) Next(ctx context.Context) (messages.Output, error) {
 	for {
 		if output := s.take(); len(output.Tokens) > 0 || output.Ending != nil {
-			if s.read += len(output.Tokens); s.read-s.reported >= reportTokens {
+			s.read += len(output.Tokens)
+			if s.read-s.reported >= reportTokens {
 				s.reported = s.read
 				s.engine.stage.Send(mail.Request(s.number), mail.Read{Tokens: s.read})
 			}

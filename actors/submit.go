@@ -82,8 +82,8 @@ func (e *Engine) accept(prompts []messages.Request, choices int) ([]messages.Req
 func (e *Engine) takeNumbers(count int) uint64 {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	first := e.made + 1
-	e.made += uint64(count)
+	first := e.lastNumber + 1
+	e.lastNumber += uint64(count)
 	return first
 }
 

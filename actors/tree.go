@@ -123,7 +123,7 @@ func (e *Engine) spawnRequest(s *stream, r messages.Request, prompt *shared.Prom
 			case mail.Deliver:
 				s.deliver(effect.Output)
 				if effect.Output.Ending != nil {
-					e.update(func() {})
+					e.wake()
 				}
 			case mail.Retire:
 				e.update(func() {

@@ -16,6 +16,7 @@ type watchdog struct {
 	// limit is how long the engine may do nothing.
 	limit time.Duration
 
+	// mu guards the fields below.
 	mu sync.Mutex
 	// waiting counts the requests that want a step.
 	waiting int
@@ -53,10 +54,12 @@ func (w *watchdog) stalled(now time.Time) bool {
 	return w.waiting > 0 && now.Sub(w.since) > w.limit
 }
 
-// watched is what the watchdog last heard of one request.
+// watched is what the watchdog last saw of one request.
 type watched struct {
+	// wantsStep is set while the request waits for the engine.
 	wantsStep bool
-	steps     int
+	// steps counts the steps that have computed some of it.
+	steps int
 }
 
 // follow takes a request's condition after one of its transitions.

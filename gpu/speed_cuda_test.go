@@ -48,7 +48,7 @@ func Benchmark31B(b *testing.B) {
 				setup.Quantization = format
 			}
 			r := newRig(b, setup)
-			r.workers[0].Anticipate()
+			r.workers[0].BusyPoll()
 			r.fillPool()
 			for _, l := range loads {
 				b.Run(l.String(), func(b *testing.B) { r.timeSteps(b, l) })

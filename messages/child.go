@@ -11,8 +11,10 @@ const ChildSocket = 3
 // The keeper answers with any number of [Progress] frames, then [KeeperReady], and
 // then serves [Copy], [Pin] and [Ping].
 type StartKeeper struct {
+	// Setup is the same for every child.
 	Setup Setup
-	Rank  int
+	// Rank is the keeper's tensor-parallel rank.
+	Rank int
 	// Predecessor is what this rank's first keeper reported, or nil at the first start.
 	// A later keeper takes the same sizes, and loads the same model or refuses.
 	Predecessor *KeeperReady
@@ -23,8 +25,10 @@ type StartKeeper struct {
 type Progress struct {
 	// Stage says what the child is doing, such as "loading the weights".
 	Stage string
-	// A keeper has loaded DoneBytes of TotalBytes.
-	DoneBytes, TotalBytes int64
+	// DoneBytes is how much of the weights a keeper has loaded.
+	DoneBytes int64
+	// TotalBytes is how much it has to load.
+	TotalBytes int64
 	// Loops counts the loops over a tensor that a worker on CPU has finished.
 	Loops uint64
 }
@@ -34,7 +38,7 @@ type KeeperReady struct {
 	// DevicePages is the size of this rank's pool. The engine uses the least
 	// over all ranks.
 	DevicePages int
-	// HostPages is the size that the host tier will reach: see HostReady.
+	// HostPages is the size that the host tier will reach: see [HostReady].
 	HostPages int
 	// Files is how many descriptors came with this frame.
 	Files int
@@ -44,9 +48,10 @@ type KeeperReady struct {
 	Fingerprint Hash
 }
 
-// Pin lets a keeper prepare its host pages, or tells it to pause while a
+// Pin lets a keeper pin its host pages, or tells it to pause while a
 // worker starts. A new keeper is paused.
 type Pin struct {
+	// Paused stops the pinning after the piece that is under way.
 	Paused bool
 }
 
@@ -54,6 +59,7 @@ type Pin struct {
 // any page of the tier, but one beyond those moves slowly, and takes memory unchecked
 // unless an earlier keeper has pinned it.
 type HostReady struct {
+	// Pages counts the pinned pages.
 	Pages int
 	// Shortfall, if set, says why the tier has stopped short of its size. The keeper
 	// says so once, and goes on trying.
@@ -62,11 +68,14 @@ type HostReady struct {
 
 // StartWorker is a worker's first frame. Its descriptors are first an empty
 // memfd that the ranks of this generation share and may grow, then those of
-// each keeper in rank order. The worker answers with WorkerReady, and then
-// serves Step and Ping.
+// each keeper in rank order. The worker answers with [WorkerReady], and then
+// serves [Step] and [Ping].
 type StartWorker struct {
-	Setup   Setup
-	Rank    int
+	// Setup is the same for every child.
+	Setup Setup
+	// Rank is the worker's tensor-parallel rank.
+	Rank int
+	// Keepers has what each rank's keeper reported.
 	Keepers []KeeperReady
 }
 
@@ -74,17 +83,19 @@ type StartWorker struct {
 type WorkerReady struct {
 	// Device names the hardware and the code path, for the log.
 	Device string
-	// Polls says that steps leave cores free, so that both ends should Anticipate.
+	// Polls says that steps leave cores free, so that both ends should call [Conn.BusyPoll].
 	Polls bool
 }
 
-// Ping asks an idle child for a Pong.
+// Ping asks an idle child for a [Pong].
 type Ping struct {
+	// Number counts the pings.
 	Number uint64
 }
 
-// Pong answers a Ping.
+// Pong answers a [Ping].
 type Pong struct {
+	// Number is the ping's.
 	Number uint64
 	// GPU is set by a keeper on CUDA.
 	GPU *GPUHealth
@@ -92,11 +103,23 @@ type Pong struct {
 
 // GPUHealth is a reading from NVML.
 type GPUHealth struct {
-	Index                   int
-	Name, UUID              string
-	UsedBytes, TotalBytes   uint64
-	Utilization             float64
-	Celsius, Watts          float64
+	// Index is the card's number.
+	Index int
+	// Name is the card's model.
+	Name string
+	// UUID identifies the card.
+	UUID string
+	// UsedBytes is the memory that all processes use.
+	UsedBytes uint64
+	// TotalBytes is the card's memory.
+	TotalBytes uint64
+	// Utilization is the share of the time in which a kernel ran.
+	Utilization float64
+	// Celsius is the temperature.
+	Celsius float64
+	// Watts is the power drawn.
+	Watts float64
+	// UncorrectedMemoryErrors counts the errors that ECC could not correct.
 	UncorrectedMemoryErrors uint64
 }
 
@@ -114,16 +137,17 @@ const (
 )
 
 // Failure reports an error that a child cannot recover from. A worker exits
-// after it. A keeper that reports DamageDevice, which it learns of from NVML,
+// after it. A keeper that reports [DamageDevice], which it learns of from NVML,
 // goes on; after any other it exits.
 type Failure struct {
 	// Cause names what happened and, where there is one, the fix.
-	Cause  string
+	Cause string
+	// Damage says what may be spoiled.
 	Damage Damage
 	// Permanent says that a new child would fail in the same way, so the front gives up.
 	Permanent bool
 }
 
 // HeartbeatEvery is the longest that a starting child stays silent: it repeats
-// its Progress at least this often.
+// its [Progress] at least this often.
 const HeartbeatEvery = 250 * time.Millisecond

@@ -45,8 +45,9 @@ func init() {
 }
 
 const (
-	// A frame is its length (4 bytes), its count of descriptors (1) and a gob.
-	headerBytes   = 5
+	// headerBytes come before a frame's gob: its length (4) and its count of descriptors (1).
+	headerBytes = 5
+	// maxFrameBytes bounds the gob.
 	maxFrameBytes = 1 << 30
 	// maxFiles is the kernel's limit for one message.
 	maxFiles = 253
@@ -55,21 +56,33 @@ const (
 // Conn carries frames and descriptors over a Unix stream socket. Any goroutine
 // may Send; one at a time may Receive. After an error it is of no further use.
 type Conn struct {
+	// socket is this end of the pair.
 	socket *net.UnixConn
 
+	// sending guards [Conn.out] and [Conn.encoder], and keeps frames whole.
 	sending sync.Mutex
-	out     bytes.Buffer
+	// out is the frame that is being written.
+	out bytes.Buffer
+	// encoder writes to [Conn.out].
 	encoder *gob.Encoder
 
-	in      bytes.Buffer
-	body    bytes.Reader
+	// in has the bytes that were read and not yet decoded.
+	in bytes.Buffer
+	// body is the gob that is being decoded.
+	body bytes.Reader
+	// decoder reads from [Conn.body].
 	decoder *gob.Decoder
-	files   []*os.File
-	chunk   []byte
+	// files are the descriptors that have arrived and wait for their frame.
+	files []*os.File
+	// chunk is the buffer for one read's data.
+	chunk []byte
+	// control is the buffer for one read's descriptors.
 	control []byte
 
-	anticipates atomic.Bool
-	rhythm      rhythm
+	// polls is set by [Conn.BusyPoll].
+	polls atomic.Bool
+	// poller knows when the next frame is due.
+	poller busyPoller
 }
 
 // Pair returns a Conn and the other end of its socket, for a child to inherit.
@@ -89,7 +102,8 @@ func Pair() (*Conn, *os.File, error) {
 // Open takes over one end of a socket pair.
 func Open(file *os.File) (*Conn, error) {
 	opened, err := net.FileConn(file)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", file.Name(), err)
 	}
 	socket, ok := opened.(*net.UnixConn)
@@ -97,7 +111,8 @@ func Open(file *os.File) (*Conn, error) {
 		return nil, errors.Join(fmt.Errorf("%s is not a Unix socket", file.Name()), opened.Close())
 	}
 	c := &Conn{socket: socket, chunk: make([]byte, 256<<10), control: make([]byte, syscall.CmsgSpace(4*maxFiles))}
-	c.encoder, c.decoder = gob.NewEncoder(&c.out), gob.NewDecoder(&c.body)
+	c.encoder = gob.NewEncoder(&c.out)
+	c.decoder = gob.NewDecoder(&c.body)
 	return c, nil
 }
 
@@ -159,15 +174,16 @@ func (c *Conn) Receive() (Frame, []*os.File, error) {
 }
 
 func (c *Conn) receive() (Frame, []*os.File, error) {
-	if c.anticipates.Load() && c.in.Len() == 0 {
-		c.rhythm.await(c.socket)
+	if c.polls.Load() && c.in.Len() == 0 {
+		c.poller.await(c.socket)
 	}
 	if err := c.fill(headerBytes); err != nil {
 		return nil, nil, err
 	}
-	c.rhythm.mark()
+	c.poller.arrived()
 	header := c.in.Next(headerBytes)
-	size, count := int(binary.LittleEndian.Uint32(header)), int(header[4])
+	size := int(binary.LittleEndian.Uint32(header))
+	count := int(header[4])
 	if size > maxFrameBytes {
 		return nil, nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, maxFrameBytes)
 	}

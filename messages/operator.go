@@ -2,33 +2,48 @@ package messages
 
 // EngineState is the engine at one moment, as /debug/state shows it.
 type EngineState struct {
-	Epoch      uint64 `json:"epoch"`
+	// Epoch counts the schedulers that have been started.
+	Epoch uint64 `json:"epoch"`
+	// Generation counts the sets of workers that have been started.
 	Generation uint64 `json:"generation"`
-	// State is the supervisor's, and Scheduler the scheduler's.
-	State      string         `json:"state"`
-	Scheduler  string         `json:"scheduler"`
-	Workers    []ChildState   `json:"workers"`
-	Keepers    []ChildState   `json:"keepers"`
-	Requests   []RequestState `json:"requests"`
-	Transfers  int            `json:"transfers"`
-	Holds      int            `json:"holds"`
-	Violations int            `json:"violations"`
+	// State is the supervisor's state.
+	State string `json:"state"`
+	// Scheduler is the scheduler's state.
+	Scheduler string `json:"scheduler"`
+	// Workers has each rank's worker.
+	Workers []ChildState `json:"workers"`
+	// Keepers has each rank's keeper.
+	Keepers []ChildState `json:"keepers"`
+	// Requests has the live requests, oldest first.
+	Requests []RequestState `json:"requests"`
+	// Transfers counts the copies in flight.
+	Transfers int `json:"transfers"`
+	// Holds counts the holds on blocks. An idle engine has none.
+	Holds int `json:"holds"`
+	// Violations counts the invariants that have been broken since the start.
+	Violations int `json:"violations"`
 	// Tiers has the device tier, then the host tier.
 	Tiers [Tiers]TierState `json:"tiers"`
 }
 
 // ChildState is one worker or keeper.
 type ChildState struct {
-	Rank  int    `json:"rank"`
-	PID   int    `json:"pid"`
+	// Rank is the child's tensor-parallel rank.
+	Rank int `json:"rank"`
+	// PID is its process id, or 0 while it has no process.
+	PID int `json:"pid"`
+	// State is that of its actor.
 	State string `json:"state"`
 }
 
 // RequestState is one live request.
 type RequestState struct {
-	ID     string `json:"id"`
-	Choice int    `json:"choice"`
-	State  string `json:"state"`
+	// ID is the id of the reply.
+	ID string `json:"id"`
+	// Choice is the request's index among its prompt's choices.
+	Choice int `json:"choice"`
+	// State is that of its actor.
+	State string `json:"state"`
 	// Suspect says that faults have hit the request since it last got further, and
 	// that one more could end it as their cause.
 	Suspect bool `json:"suspect"`
@@ -36,9 +51,11 @@ type RequestState struct {
 
 // TierState counts one tier's pages.
 type TierState struct {
-	Pages     int `json:"pages"`
+	// Pages is the size of the tier.
+	Pages int `json:"pages"`
+	// FreePages counts the pages that are ready and belong to no block.
 	FreePages int `json:"free_pages"`
-	// ReadyPages is below Pages while the host tier is still being pinned.
+	// ReadyPages is below [TierState.Pages] while the host tier is still being pinned.
 	ReadyPages int `json:"ready_pages"`
 	// Groups has the full group, then the window group.
 	Groups [MaxGroups]GroupState `json:"groups"`
@@ -46,11 +63,13 @@ type TierState struct {
 
 // GroupState counts one group's blocks in one tier.
 type GroupState struct {
-	HeldBlocks   int `json:"held_blocks"`
+	// HeldBlocks counts the blocks that are in use.
+	HeldBlocks int `json:"held_blocks"`
+	// CachedBlocks counts the blocks that can be found and that nothing holds.
 	CachedBlocks int `json:"cached_blocks"`
 }
 
-// FaultTarget names what an injected fault strikes.
+// FaultTarget names what an injected fault hits.
 type FaultTarget string
 
 // The targets of /debug/fault.
@@ -67,8 +86,9 @@ const (
 
 // Fault is the body of /debug/fault.
 type Fault struct {
+	// Target is what fails.
 	Target FaultTarget `json:"target"`
 	// RequestID, if set, makes the next request with that id cause the fault
-	// every time it runs. Otherwise the fault strikes once.
+	// every time it runs. Otherwise the fault happens once.
 	RequestID string `json:"request_id"`
 }

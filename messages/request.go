@@ -24,12 +24,16 @@ type Request struct {
 	ID string
 	// Choices is how many choices the reply has.
 	Choices int
+	// Arrived is when the HTTP request came.
 	Arrived time.Time
-	Trace   TraceContext
+	// Trace places the request in a trace.
+	Trace TraceContext
 
+	// Prompt has the prompt's token ids.
 	Prompt []int32
 	// Images are in prompt order.
-	Images   []Image
+	Images []Image
+	// Sampling decides each token.
 	Sampling Sampling
 	// MaxTokens is at least 1.
 	MaxTokens int
@@ -38,6 +42,7 @@ type Request struct {
 	// Constraint limits which token may come next. It may be nil.
 	Constraint Constraint
 
+	// CacheSalt keeps the request's blocks apart from those with another salt.
 	CacheSalt string
 	// Priority orders the queue: lower runs first, then earlier.
 	Priority int
@@ -48,18 +53,25 @@ type TraceContext struct {
 	// TraceID is always set: the client's, or a new one.
 	TraceID [16]byte
 	// ParentID is zero unless the client sent a traceparent header.
-	ParentID      [8]byte
+	ParentID [8]byte
+	// ParentSampled is that header's sampled flag.
 	ParentSampled bool
-	State         string
+	// State is the client's tracestate header.
+	State string
 }
 
 // Image is one resized picture and its place in the prompt.
 type Image struct {
 	// Hash covers the size and the pixels.
 	Hash Hash
-	// The soft tokens are the prompt's positions [Start, Start+Tokens).
-	Start, Tokens int
-	Width, Height int
+	// Start is the position in the prompt of the first soft token.
+	Start int
+	// Tokens counts the soft tokens.
+	Tokens int
+	// Width is in pixels.
+	Width int
+	// Height is in pixels.
+	Height int
 	// Pixels is [Height, Width, 3] RGB.
 	Pixels []byte
 }
@@ -71,24 +83,39 @@ func (i Image) End() int { return i.Start + i.Tokens }
 // values and the tokens before it, so a replay gives the same output.
 type Sampling struct {
 	// Seed is always set: the client's, or one drawn on arrival.
-	Seed   uint64
+	Seed uint64
+	// Choice is the request's index among its prompt's choices. Each has other noise.
 	Choice int
-	// Temperature 0 is greedy. TopK 0, TopP 1, MinP 0 and RepetitionPenalty 1
-	// are off.
-	Temperature, TopP, MinP                              float32
-	TopK                                                 int
-	RepetitionPenalty, FrequencyPenalty, PresencePenalty float32
-	Bias                                                 []TokenBias
+	// Temperature divides the logits. 0 is greedy.
+	Temperature float32
+	// TopP keeps the best tokens that together have this probability. 1 is off.
+	TopP float32
+	// MinP drops tokens below this share of the best one's probability. 0 is off.
+	MinP float32
+	// TopK keeps so many of the best tokens. 0 is off.
+	TopK int
+	// RepetitionPenalty scales down the logits of tokens in the prompt or the output. 1 is
+	// off.
+	RepetitionPenalty float32
+	// FrequencyPenalty is taken from a token's logit for each time that it is in the output.
+	FrequencyPenalty float32
+	// PresencePenalty is taken from it once if it is there at all.
+	PresencePenalty float32
+	// Bias is added to the logits.
+	Bias []TokenBias
 	// Allowed, unless empty, lists the only tokens that may be picked.
 	Allowed []int32
 	// BadWords are token sequences that the output never completes.
 	BadWords [][]int32
-	// StopTokens end the output. They are masked until it has MinTokens.
+	// StopTokens end the output. They are masked until it has [Sampling.MinTokens].
 	StopTokens []int32
-	MinTokens  int
+	// MinTokens is the length before which nothing stops the output.
+	MinTokens int
 
-	// Logprobs and PromptLogprobs ask for scores of the output and the prompt.
-	Logprobs, PromptLogprobs Scoring
+	// Logprobs asks for the scores of the output.
+	Logprobs Scoring
+	// PromptLogprobs asks for the scores of the prompt.
+	PromptLogprobs Scoring
 }
 
 // ListBytes returns the memory that Bias, Allowed, BadWords and StopTokens take.
@@ -103,6 +130,7 @@ func (s *Sampling) ListBytes() int {
 
 // Scoring asks for log-probabilities.
 type Scoring struct {
+	// Wanted is false if no scores are asked for.
 	Wanted bool
 	// Top is how many of the best tokens to list beside the actual one.
 	Top int
@@ -110,8 +138,10 @@ type Scoring struct {
 
 // TokenBias is added to one token's logit.
 type TokenBias struct {
+	// Token is the token's id.
 	Token int32
-	Bias  float32
+	// Bias is what is added.
+	Bias float32
 }
 
 // StopRule is the state of stop-string matching after some output. It is a
@@ -143,7 +173,9 @@ func (m Mask) Allows(token int32) bool {
 
 // Score is a token's log-probability before penalties and temperature.
 type Score struct {
-	Token   int32
+	// Token is the token's id.
+	Token int32
+	// Logprob is the natural logarithm of its probability.
 	Logprob float32
 	// Rank is 1 for the most likely token.
 	Rank int32
@@ -153,7 +185,9 @@ type Score struct {
 
 // Candidate is one of the best tokens at a position.
 type Candidate struct {
-	Token   int32
+	// Token is the token's id.
+	Token int32
+	// Logprob is the natural logarithm of its probability.
 	Logprob float32
 }
 
@@ -167,7 +201,7 @@ type Stream interface {
 	Cancel()
 }
 
-// Output is a stretch of one request's answer.
+// Output is a part of one request's answer.
 type Output struct {
 	// Tokens includes the token that ended the request, if one did.
 	Tokens []int32
@@ -179,7 +213,8 @@ type Output struct {
 	PromptScores []Score
 	// CachedTokens is how much of the prompt came from either cache tier.
 	CachedTokens int
-	Ending       *Ending
+	// Ending is nil but in the last output.
+	Ending *Ending
 }
 
 // Reason says why a request ended.
@@ -195,11 +230,11 @@ const (
 
 // Ending is the one way in which a request ended.
 type Ending struct {
+	// Reason says why the request ended.
 	Reason Reason
-	// StopString is the stop string that matched. When it is empty and Reason
-	// is ReasonStop, the last token is a stop token.
+	// StopString is the stop string that matched. When it is empty and the reason is
+	// [ReasonStop], the last token is a stop token.
 	StopString string
-	// Cause is a sentence for the client when Reason is ReasonError or
-	// ReasonAbort.
+	// Cause is a sentence for the client when the reason is [ReasonError] or [ReasonAbort].
 	Cause string
 }

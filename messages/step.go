@@ -9,8 +9,14 @@ import "time"
 // that rows have brought since. That is a cache: a new worker gets a Start and
 // whole tables again.
 type Step struct {
-	ID, Epoch, Generation uint64
-	Rows                  []Row
+	// ID numbers the steps of an epoch.
+	ID uint64
+	// Epoch is that of the scheduler that planned the step.
+	Epoch uint64
+	// Generation is that of the workers for which it was planned.
+	Generation uint64
+	// Rows has one entry for each request in the step.
+	Rows []Row
 	// DraftTokens is how many drafts to return for each row that samples.
 	DraftTokens int
 	// CanaryTokens, if positive, asks for a canary of that size in place of rows:
@@ -34,18 +40,20 @@ func (s *Step) Tokens() int {
 type Row struct {
 	// Request is the engine's number for the request.
 	Request uint64
-	Slot    int
+	// Slot is where the worker remembers the request.
+	Slot int
 	// Start, if set, clears the slot for this request.
 	Start *Start
 	// Tables extends the slot's page tables.
 	Tables [MaxGroups]Table
 
-	// Tokens are computed at Position and on, and replace whatever the slot had
-	// from there. The last Drafts of them are drafts to verify.
+	// Position is that of the first of [Row.Tokens].
 	Position int
-	Tokens   []int32
-	Drafts   int
-	// Images lie wholly inside Tokens.
+	// Tokens are computed from there on, and replace whatever the slot had from there.
+	Tokens []int32
+	// Drafts is how many of the last tokens are drafts to verify.
+	Drafts int
+	// Images lie wholly inside [Row.Tokens].
 	Images []Image
 
 	// Sample asks for a pick after the last token that is not a draft, and
@@ -60,6 +68,7 @@ type Row struct {
 
 // Start begins a slot.
 type Start struct {
+	// Sampling decides the slot's tokens.
 	Sampling Sampling
 	// PromptTokens is where the output begins.
 	PromptTokens int
@@ -72,8 +81,10 @@ type Start struct {
 // Sibling is another choice of the same reply. An earlier step, or an earlier row
 // of this one, has started its slot.
 type Sibling struct {
+	// Request is the engine's number for that choice.
 	Request uint64
-	Slot    int
+	// Slot is where the worker remembers it.
+	Slot int
 	// Tokens is how many of that slot's tokens come before History. They are part
 	// of a prompt that both choices have.
 	Tokens int
@@ -82,14 +93,20 @@ type Sibling struct {
 // Table sets a run of a page table. Entries behind the window go stale and are
 // never read.
 type Table struct {
+	// FirstBlock is the index of the first block that is set.
 	FirstBlock int
-	// Pages has Layout.PagesPerBlock entries for each block.
+	// Pages has [Layout.PagesPerBlock] entries for each block.
 	Pages []Page
 }
 
 // StepDone reports that a step is complete on one rank's device.
 type StepDone struct {
-	ID, Epoch, Generation uint64
+	// ID is the step's.
+	ID uint64
+	// Epoch is the step's.
+	Epoch uint64
+	// Generation is the step's.
+	Generation uint64
 	// Rows matches the step's rows. Only rank 0 fills it.
 	Rows []RowResult
 	// Elapsed runs from reading the step to writing this.
@@ -101,34 +118,43 @@ type RowResult struct {
 	// Tokens has the accepted drafts and then one more pick. It is empty for a
 	// row that did not sample.
 	Tokens []int32
-	// Scores matches Tokens, if the slot's Sampling asks for it.
+	// Scores matches [RowResult.Tokens], if the slot's [Sampling] asks for it.
 	Scores []Score
-	// PromptScores matches the row's Targets.
+	// PromptScores matches [Row.Targets].
 	PromptScores []Score
-	// Drafts are guesses for the positions after Tokens.
+	// Drafts are guesses for the positions after [RowResult.Tokens].
 	Drafts []int32
 	// NonFinite reports NaN or infinite logits. The rest then means nothing.
 	NonFinite bool
-	// ImageHits counts the row's images that were already encoded, and
-	// ImageTime is what encoding the others took.
+	// ImageHits counts the row's images that were already encoded.
 	ImageHits int
+	// ImageTime is what encoding the others took.
 	ImageTime time.Duration
 }
 
 // Copy asks every keeper to copy pages between its tiers. Copies run beside
 // steps and beside each other, and a load never waits behind a store.
 type Copy struct {
-	ID, Epoch uint64
-	// To is the destination tier: Host for a store, Device for a load.
+	// ID is that of the copy's transfer.
+	ID uint64
+	// Epoch is the one in which it was ordered.
+	Epoch uint64
+	// To is the destination tier: [Host] for a store, [Device] for a load.
 	To Tier
-	// Source[i] is copied to Destination[i].
-	Source, Destination []Page
+	// Source has the pages to read, in the other tier.
+	Source []Page
+	// Destination has the page to write for each of them.
+	Destination []Page
 }
 
 // CopyDone reports that a copy will touch no page again on one rank.
 type CopyDone struct {
-	ID, Epoch uint64
+	// ID is the copy's.
+	ID uint64
+	// Epoch is the copy's.
+	Epoch uint64
 	// Error is empty if every page arrived.
-	Error   string
+	Error string
+	// Elapsed is the time that the keeper took.
 	Elapsed time.Duration
 }

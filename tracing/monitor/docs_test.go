@@ -1,40 +1,22 @@
 package monitor
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"troupe/tracing"
+	"troupe/tracing/doctest"
 )
 
-var update = flag.Bool("update", false, "rewrite the tables of docs/metrics.md")
-
-const tablesMark = "<!-- The rest is written by: go test ./tracing/monitor -run Docs -update -->\n"
-
 func TestDocsListEveryMetric(t *testing.T) {
-	const path = "../../docs/metrics.md"
-	page, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
 	s := play(t, Config{})
 	s.commit(tracing.Keeper, 0, tracing.Ready, tracing.Ready, &tracing.Measured{})
 	s.CountHTTP("/health", "GET", 200, 0)
-	want, _, _ := strings.Cut(string(page), tablesMark)
-	want += tablesMark + metricTable(s.scrape(), "vLLM's", "vllm:|http_") + metricTable(s.scrape(), "troupe's", "troupe_")
-	if *update {
-		err = os.WriteFile(path, []byte(want), 0o666)
-	} else if string(page) != want {
-		err = fmt.Errorf("%s is stale; run this test with -update", path)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	tables := metricTable(s.scrape(), "vLLM's", "vllm:|http_") + metricTable(s.scrape(), "troupe's", "troupe_")
+	doctest.Check(t, "../../docs/metrics.md", "go test ./tracing/monitor -run Docs -update", tables)
 }
 
 // metricTable lists the families whose names have one of the prefixes.

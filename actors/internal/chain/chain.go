@@ -1,4 +1,4 @@
-// Package chain names blocks. A block's hash covers its parent's, its tokens,
+// Package chain hashes blocks. A block's hash covers its parent's, its tokens,
 // the images that overlap it and the cache salt, so equal hashes mean equal KV.
 package chain
 
@@ -11,7 +11,7 @@ import (
 	"troupe/tracing"
 )
 
-// Extend appends to contents until it names every whole block of tokens.
+// Extend appends to contents until it has the hash of every whole block of tokens.
 func Extend(contents []*tracing.Content, tokens Tokens, images []messages.Image, salt string) []*tracing.Content {
 	for index := len(contents); index < tokens.Len()/messages.BlockTokens; index++ {
 		start := index * messages.BlockTokens

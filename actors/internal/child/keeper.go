@@ -18,7 +18,9 @@ const copyTimeouts = 4
 // Keeper watches one rank's keeper process. It is Busy while it has any copy.
 type Keeper struct {
 	life
-	copies  int
+	// copies counts the copies that the process has not finished.
+	copies int
+	// stalled is how long it has had some and finished none.
 	stalled time.Duration
 }
 
@@ -42,8 +44,10 @@ func (k *Keeper) forward(frame messages.Frame) {
 		if order.Epoch <= k.quiesced || k.State == tracing.Starting {
 			return
 		}
-		if k.Epoch = order.Epoch; k.State == tracing.Ready {
-			k.copies, k.stalled = 0, 0
+		k.Epoch = order.Epoch
+		if k.State == tracing.Ready {
+			k.copies = 0
+			k.stalled = 0
 			k.Move(k.out, work, nil)
 		}
 		k.copies++
@@ -59,7 +63,8 @@ func (k *Keeper) receive(frame messages.Frame) {
 			k.Note(k.out, &tracing.Measured{GPU: *frame.GPU})
 		}
 	case *messages.CopyDone:
-		k.copies, k.stalled = k.copies-1, 0
+		k.copies--
+		k.stalled = 0
 		if k.copies == 0 {
 			k.Move(k.out, done, &tracing.Returned{ID: frame.ID})
 		} else {
@@ -70,10 +75,12 @@ func (k *Keeper) receive(frame messages.Frame) {
 }
 
 func (k *Keeper) watch(elapsed time.Duration) {
-	if k.heartbeat(); k.State != tracing.Busy {
+	k.heartbeat()
+	if k.State != tracing.Busy {
 		return
 	}
-	if k.stalled += elapsed; k.stalled > copyTimeouts*k.timeout {
+	k.stalled += elapsed
+	if k.stalled > copyTimeouts*k.timeout {
 		k.failBecause("finished no copy in %s; if it is only slow, raise --worker-timeout", k.stalled.String())
 	}
 }

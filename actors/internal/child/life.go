@@ -1,5 +1,5 @@
 // Package child has the machines that watch a worker or a keeper process: its
-// start, its deadline and its death. Both kinds share one life, and differ in
+// start, its deadline and its death. Both kinds share one life cycle, and differ in
 // the work that they pass on.
 //
 // A child that fails or falls silent is killed, and only once it is reaped is
@@ -48,28 +48,36 @@ const (
 	reapTimeout = 4 * time.Minute
 )
 
-// life is what workers and keepers share.
+// life is the life cycle that workers and keepers share.
 type life struct {
 	machine.Life
-	out     *machine.Out
+	// out collects the records and effects of the transition that is running.
+	out *machine.Out
+	// address is this actor's.
 	address mail.Address
+	// timeout is --worker-timeout.
 	timeout time.Duration
 
-	pid        int
+	// pid is the process's id, or 0 while there is none.
+	pid int
+	// generation tells this process's timers and steps from those of an earlier one.
 	generation uint64
 	// silence is how long the process has said nothing, or while it starts, nothing new.
 	silence time.Duration
-	// progress is its last word of its start, and ranks how many start together.
+	// progress is the last report of its start.
 	progress messages.Progress
-	ranks    int
-	// dying is how long ago the process was killed.
-	dying  time.Duration
-	pings  uint64
+	// ranks is how many workers start together.
+	ranks int
+	// sinceKill is how long ago the process was killed.
+	sinceKill time.Duration
+	// pings counts the pings that were sent.
+	pings uint64
+	// pinged is set while one has no answer.
 	pinged bool
-	// Work of an epoch up to quiesced is dropped. owesQuiet is set until the work
-	// already passed on has ended.
-	quiesced  uint64
-	owesQuiet bool
+	// quiesced is the last epoch whose work is dropped.
+	quiesced uint64
+	// quiescing is set until the work of that epoch that was already passed on has ended.
+	quiescing bool
 }
 
 // role is what differs between a worker and a keeper.
@@ -98,8 +106,8 @@ func (l *life) process(cause string) *tracing.Process {
 func (l *life) step(r role, message mail.Message, out *machine.Out) {
 	l.out = out
 	l.handle(r, message)
-	if l.owesQuiet && l.State != tracing.Busy && l.State != tracing.Suspect {
-		l.owesQuiet = false
+	if l.quiescing && l.State != tracing.Busy && l.State != tracing.Suspect {
+		l.quiescing = false
 		out.Send(mail.Supervisor, mail.Quiet{Child: l.address, Epoch: l.quiesced})
 	}
 	out.Check()
@@ -121,7 +129,8 @@ func (l *life) handle(r role, message mail.Message) {
 			l.tick(r)
 		}
 	case mail.Quiesce:
-		l.quiesced, l.owesQuiet = msg.Epoch, true
+		l.quiesced = msg.Epoch
+		l.quiescing = true
 	case mail.Stop:
 		if l.running() {
 			l.Move(out, stop, l.process(""))
@@ -229,7 +238,8 @@ func (l *life) tick(r role) {
 	case tracing.Starting:
 		l.expectProgress()
 	case tracing.Suspect:
-		if l.dying += l.interval(); l.dying >= reapTimeout {
+		l.sinceKill += l.interval()
+		if l.sinceKill >= reapTimeout {
 			l.out.Send(mail.Supervisor, mail.Stuck{Child: l.address, PID: l.pid, Waited: reapTimeout})
 			return
 		}
@@ -248,8 +258,10 @@ func (l *life) expect(allowed time.Duration) {
 
 // heartbeat keeps one Ping outstanding.
 func (l *life) heartbeat() {
-	if l.expect(l.timeout); l.running() && !l.pinged {
-		l.pings, l.pinged = l.pings+1, true
+	l.expect(l.timeout)
+	if l.running() && !l.pinged {
+		l.pings++
+		l.pinged = true
 		l.out.Do(mail.Write{Frame: &messages.Ping{Number: l.pings}})
 	}
 }

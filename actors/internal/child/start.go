@@ -10,7 +10,7 @@ import (
 )
 
 // A starting child may be inside one long driver call, so each stage gets
-// startTimeouts worker timeouts, and at least leastStartTimeout.
+// [startTimeouts] worker timeouts, and at least [leastStartTimeout].
 const (
 	startTimeouts     = 4
 	leastStartTimeout = 20 * time.Second
@@ -19,7 +19,7 @@ const (
 func (l *life) start(msg mail.Start) {
 	l.generation = msg.Generation
 	l.silence = 0
-	l.dying = 0
+	l.sinceKill = 0
 	l.pinged = false
 	l.progress = messages.Progress{}
 	if first, ok := msg.First.(*messages.StartWorker); ok {

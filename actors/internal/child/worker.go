@@ -22,6 +22,7 @@ const (
 // Worker watches one rank's worker process.
 type Worker struct {
 	life
+	// current is the step that the process is running.
 	current *messages.Step
 }
 
@@ -42,7 +43,9 @@ func (w *Worker) forward(frame messages.Frame) {
 	if !ok || !w.running() || step.Generation != w.generation || step.Epoch <= w.quiesced {
 		return
 	}
-	w.current, w.Epoch, w.silence = step, step.Epoch, 0
+	w.current = step
+	w.Epoch = step.Epoch
+	w.silence = 0
 	w.Move(w.out, work, &tracing.Dispatched{Step: step.ID, Generation: step.Generation})
 	w.out.Do(mail.Write{Frame: step})
 }

@@ -18,6 +18,7 @@ import (
 // A child's first frame is written later, on another goroutine, so it borrows them.
 // If one were closed meanwhile, its number could by then be a client's connection.
 type Exports struct {
+	// mu guards the fields below.
 	mu sync.Mutex
 	// keepers has each rank's regions, or nil while the rank has no keeper.
 	keepers []*sharedFiles
@@ -31,6 +32,7 @@ type Exports struct {
 
 // sharedFiles closes its files when their last user is done.
 type sharedFiles struct {
+	// files are open while there is a user.
 	files []*os.File
 	// users counts the loans, and the Exports while it keeps them.
 	users atomic.Int32

@@ -47,7 +47,8 @@ func (l *Launcher) Start(arguments []string, first messages.Frame, borrow func()
 	_, p.expectsFiles = first.(*messages.StartKeeper)
 	var loan Loan
 	launch := func() (err error) {
-		if loan, err = borrow(); err != nil {
+		loan, err = borrow()
+		if err != nil {
 			return err
 		}
 		return l.fork(p, arguments)

@@ -44,7 +44,7 @@ type Hooks struct {
 	Keep func([]*os.File)
 	// Reaped runs just before Exited is reported.
 	Reaped func()
-	// Warn takes a keeper's word that its host tier has stopped short.
+	// Warn takes a keeper's warning that its host tier has stopped short.
 	Warn func(string)
 }
 
@@ -97,7 +97,7 @@ func (p *Process) relay(hooks Hooks) error {
 			hooks.Keep(files)
 		}
 		if ready, ok := frame.(*messages.WorkerReady); ok && ready.Polls {
-			p.conn.Anticipate()
+			p.conn.BusyPoll()
 		}
 		if host, ok := frame.(*messages.HostReady); ok && host.Shortfall != "" {
 			hooks.Warn(host.Shortfall)

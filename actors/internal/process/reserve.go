@@ -29,6 +29,7 @@ func Descriptors(ranks int) int { return 2 * reserveSize(ranks) }
 // in which a child needs some. So a front whose clients have taken all the others can
 // still replace every child. What a reaped child frees goes back to the reserve first.
 type reserve struct {
+	// mu guards the fields below.
 	mu sync.Mutex
 	// size is how many spares it tries to keep.
 	size int

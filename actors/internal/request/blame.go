@@ -9,8 +9,8 @@ import (
 )
 
 // A strike is a restart that the request may have caused. It runs alone after
-// strikesInARow with no step of its own finished between them, or after
-// mostStrikes that each came before it had regained its ground.
+// [strikesInARow] with no step of its own finished between them, or after
+// [mostStrikes] that each came before it had got as far as before.
 //
 // So a request whose first chunk always faults is alone from its third try. One
 // that faults at its 5,000th token finishes other chunks on each try, and is alone
@@ -24,8 +24,10 @@ const (
 // suspicion is what speaks against a request. Getting further than ever before
 // clears all of it.
 type suspicion struct {
-	// strikes counts them all, and inARow those since it last finished a step.
-	strikes, inARow int
+	// strikes counts all of the request's strikes.
+	strikes int
+	// inARow counts those since it last finished a step.
+	inARow int
 	// failedAlone is set once it has had a strike while it ran alone.
 	failedAlone bool
 	// retried is set once it has started over after a failure of its own.
@@ -42,7 +44,7 @@ func (s suspicion) alone() bool {
 }
 
 // reach notes that a step has computed the request up to a number of positions.
-func (t *truth) reach(positions int) {
+func (t *requestState) reach(positions int) {
 	t.steps++
 	t.inARow = 0
 	if positions <= t.furthest {
@@ -57,7 +59,7 @@ func (t *truth) reach(positions int) {
 }
 
 // strike answers a restart that the request may have caused.
-func (t *truth) strike(msg mail.Interrupted) {
+func (t *requestState) strike(msg mail.Interrupted) {
 	t.failedAlone = t.alone()
 	t.strikes++
 	t.inARow++
@@ -79,7 +81,7 @@ func (t *truth) strike(msg mail.Interrupted) {
 
 // nonFinite starts the request over with no cache reads. The second time, either
 // it or the device is at fault.
-func (t *truth) nonFinite() {
+func (t *requestState) nonFinite() {
 	const cause = "the model produced non-finite logits"
 	if !t.retried {
 		t.retry(mail.Failure{Cause: cause})
@@ -89,7 +91,7 @@ func (t *truth) nonFinite() {
 	t.accuse(failedTwice + cause)
 }
 
-func (t *truth) accuse(accusation string) {
+func (t *requestState) accuse(accusation string) {
 	t.accusation = accusation
 	t.Note(t.out, &tracing.Deferred{Reason: tracing.WaitCanary})
 	t.leave()
@@ -97,7 +99,7 @@ func (t *truth) accuse(accusation string) {
 }
 
 // convicted ends the request as the culprit.
-func (t *truth) convicted() {
+func (t *requestState) convicted() {
 	if t.ending == nil {
 		t.culprit = true
 		t.end(messages.Ending{Reason: messages.ReasonError, Cause: t.accusation})

@@ -1,7 +1,7 @@
-// Package request holds the truth of one choice: its prompt, its output and its
+// Package request holds what cannot be replaced of one choice: its prompt, its output and its
 // stop rules. Everything else in the engine can be rebuilt from these.
 //
-// The truth outlives the request's actor, and changes only once a transition has
+// That state outlives the request's actor, and changes only once a transition has
 // returned and the checker has passed it. After a panic or non-finite logits the
 // request starts over with no cache reads; the second time it fails alone.
 // If the fault might be the device's, a canary must pass first: see blame.go.
@@ -42,7 +42,7 @@ var (
 )
 
 // Table has a request's transitions. Recovering lasts from a restart to the next
-// news from the scheduler, whether or not the request kept its blocks.
+// mail from the scheduler, whether or not the request kept its blocks.
 var Table = machine.NewTable(tracing.Request, []machine.Rule{
 	{From: machine.From{tracing.New}, Event: arrive, To: tracing.Waiting},
 	{From: queued, Event: admit, To: tracing.Prefilling},
@@ -64,15 +64,18 @@ var Table = machine.NewTable(tracing.Request, []machine.Rule{
 	{From: machine.From{tracing.Draining}, Event: fail, To: tracing.Failed},
 })
 
-// Config is what a request is given at birth.
+// Config is what a request is given when it is made.
 type Config struct {
-	Number  uint64
+	// Number is the engine's number for the request.
+	Number uint64
+	// Request is what the client asked for.
 	Request messages.Request
 	// Prompt is shared with the other choices of the request's prompt. It may be
 	// nil if the request is a whole reply.
 	Prompt *shared.Prompt
 	// CreditTokens is how far the output may run ahead of the client.
-	CreditTokens  int
+	CreditTokens int
+	// PrefixCaching lets the request reuse cached blocks.
 	PrefixCaching bool
 	// Poison is the fault that this request causes (fault injection).
 	Poison messages.FaultTarget
@@ -80,44 +83,56 @@ type Config struct {
 
 // Machine is one request.
 type Machine struct {
-	truth truth
+	// state is as the last successful transition left it.
+	state requestState
 }
 
-// truth is copied for each transition. Its slices only grow, so the copy may
+// requestState is copied for each transition. Its slices only grow, so the copy may
 // share them.
-type truth struct {
+type requestState struct {
 	machine.Life
 	*Config
+	// out collects the records and effects of the transition that is running.
 	out *machine.Out
 
-	output     []int32
-	stop       messages.StopRule
+	// output has every token produced so far.
+	output []int32
+	// stop matches the stop strings after [requestState.output]. It may be nil.
+	stop messages.StopRule
+	// constraint is the grammar's state after [requestState.output]. It may be nil.
 	constraint messages.Constraint
-	drafts     []int32
-	// read tokens have reached the client. withheld is set while the request
-	// waits for more credit, whatever else is happening to it.
-	read     int
-	withheld bool
+	// drafts are the last step's guesses at the next tokens.
+	drafts []int32
+	// read counts the tokens that have reached the client.
+	read int
+	// awaitsCredit is set while the client is too far behind, whatever else is happening to
+	// the request.
+	awaitsCredit bool
 
+	// cachedTokens is how much of the prompt the client is told came from the cache.
 	cachedTokens int
-	admitted     bool
-	// submitted is set while the scheduler of Epoch knows the request, and leaving
-	// from a Leave until its answer.
-	submitted, leaving bool
-	ending             *messages.Ending
+	// admitted is set from the first admission on.
+	admitted bool
+	// submitted is set while the scheduler of the request's epoch knows it.
+	submitted bool
+	// leaving is set from a [mail.Leave] until its answer.
+	leaving bool
+	// ending is nil until the request has ended.
+	ending *messages.Ending
 
 	// steps counts the steps that have computed some of the request.
 	steps int
 	// furthest is the most positions ever computed. Passing it is advancing.
 	furthest int
-	// progressReported is set if the supervisor has heard of an advance since the
+	// progressReported is set if the supervisor has been told of an advance since the
 	// last restart.
 	progressReported bool
 
 	suspicion
-	// mayReadCache is set if its submission allows cache reads, and foundPrefix if
-	// its last admission made some.
-	mayReadCache, foundPrefix bool
+	// mayReadCache is set if its submission allows cache reads.
+	mayReadCache bool
+	// foundPrefix is set if its last admission read from the cache.
+	foundPrefix bool
 	// culprit is set if it ends for what it does to the engine or the model.
 	culprit bool
 }
@@ -127,45 +142,45 @@ func New(config Config) *Machine {
 	if config.Prompt == nil {
 		config.Prompt = &shared.Prompt{Number: config.Number, Reply: config.Number}
 	}
-	return &Machine{truth{
+	return &Machine{requestState{
 		Life:   machine.Life{Table: Table, ID: config.Number, State: tracing.New},
 		Config: &config, stop: config.Request.Stop, constraint: config.Request.Constraint,
 	}}
 }
 
 // State returns the request's state.
-func (m *Machine) State() tracing.State { return m.truth.State }
+func (m *Machine) State() tracing.State { return m.state.State }
 
 // WantsStep reports whether the request waits for the engine, and not for its
 // client or its end.
-func (m *Machine) WantsStep() bool { return m.truth.ending == nil && !m.truth.withheld }
+func (m *Machine) WantsStep() bool { return m.state.ending == nil && !m.state.awaitsCredit }
 
 // Suspect reports whether one more fault could end the request as the culprit.
-func (m *Machine) Suspect() bool { return m.truth.alone() || m.truth.retried }
+func (m *Machine) Suspect() bool { return m.state.alone() || m.state.retried }
 
 // Steps returns how many steps have computed some of the request.
-func (m *Machine) Steps() int { return m.truth.steps }
+func (m *Machine) Steps() int { return m.state.steps }
 
 // Step handles one message.
 func (m *Machine) Step(message mail.Message, out *machine.Out) {
-	if m.truth.State == tracing.Finished || m.truth.State == tracing.Failed {
+	if m.state.State == tracing.Finished || m.state.State == tracing.Failed {
 		return
 	}
-	next := m.truth
+	next := m.state
 	next.out = out
 	next.handle(message)
 	out.Check()
-	m.truth = next
+	m.state = next
 }
 
-func (t *truth) handle(message mail.Message) {
+func (t *requestState) handle(message mail.Message) {
 	switch msg := message.(type) {
 	case mail.Born:
 		t.arrive()
 	case mail.Begin:
 		t.begin(msg.Epoch)
 	case mail.Wait:
-		if t.ending == nil && (msg.Epoch == 0 || t.hears(msg.Epoch)) {
+		if t.ending == nil && (msg.Epoch == 0 || t.isCurrent(msg.Epoch)) {
 			t.Note(t.out, &tracing.Deferred{Reason: msg.Reason})
 		}
 	case mail.Interrupted:
@@ -185,38 +200,40 @@ func (t *truth) handle(message mail.Message) {
 	case mail.Crashed:
 		t.crashed(msg)
 	default:
-		t.news(message)
+		t.handleScheduler(message)
 	}
 }
 
-// hears reports whether news from an epoch's scheduler still matters.
-func (t *truth) hears(epoch uint64) bool { return t.submitted && !t.leaving && epoch == t.Epoch }
+// isCurrent reports whether mail from an epoch's scheduler still matters.
+func (t *requestState) isCurrent(epoch uint64) bool {
+	return t.submitted && !t.leaving && epoch == t.Epoch
+}
 
-// news handles what the scheduler did with the request.
-func (t *truth) news(message mail.Message) {
+// handleScheduler takes what the scheduler did with the request.
+func (t *requestState) handleScheduler(message mail.Message) {
 	switch msg := message.(type) {
 	case mail.Admitted:
-		if t.hears(msg.Epoch) {
+		if t.isCurrent(msg.Epoch) {
 			t.admit(msg.Hit)
 		}
 	case mail.Restored:
-		if t.hears(msg.Epoch) && msg.OK {
+		if t.isCurrent(msg.Epoch) && msg.OK {
 			t.Move(t.out, restored, nil)
-		} else if t.hears(msg.Epoch) {
+		} else if t.isCurrent(msg.Epoch) {
 			t.Move(t.out, miss, nil)
 		}
 	case mail.Preempted:
-		if t.hears(msg.Epoch) {
+		if t.isCurrent(msg.Epoch) {
 			t.Move(t.out, preempt, nil)
 		}
 	case mail.Stepped:
-		if t.hears(msg.Epoch) {
+		if t.isCurrent(msg.Epoch) {
 			t.stepped(msg)
 		}
 	}
 }
 
-func (t *truth) arrive() {
+func (t *requestState) arrive() {
 	r := &t.Request
 	t.Move(t.out, arrive, &tracing.Arrived{
 		RequestID: r.ID, Choice: r.Sampling.Choice, Choices: r.Choices, At: r.Arrived, Trace: r.Trace,
@@ -226,8 +243,9 @@ func (t *truth) arrive() {
 	t.out.Send(mail.Supervisor, mail.Join{Request: t.ID})
 }
 
-func (t *truth) admit(hit tracing.Admitted) {
-	hit.First, t.admitted = !t.admitted, true
+func (t *requestState) admit(hit tracing.Admitted) {
+	hit.First = !t.admitted
+	t.admitted = true
 	t.foundPrefix = hit.DeviceTokens+hit.HostTokens > 0
 	if len(t.output) == 0 && (hit.First || hit.DeviceTokens+hit.HostTokens < t.cachedTokens) {
 		t.cachedTokens = hit.DeviceTokens + hit.HostTokens
@@ -240,36 +258,39 @@ func (t *truth) admit(hit tracing.Admitted) {
 }
 
 // end gives the request its one ending, and gives its blocks back.
-func (t *truth) end(ending messages.Ending) { t.endWith(messages.Output{}, ending) }
+func (t *requestState) end(ending messages.Ending) { t.endWith(messages.Output{}, ending) }
 
-func (t *truth) endWith(last messages.Output, ending messages.Ending) {
+func (t *requestState) endWith(last messages.Output, ending messages.Ending) {
 	if t.ending != nil {
 		return
 	}
-	t.ending, last.Ending, last.CachedTokens = &ending, &ending, t.cachedTokens
+	t.ending = &ending
+	last.Ending = &ending
+	last.CachedTokens = t.cachedTokens
 	t.Move(t.out, end, &tracing.Ended{Reason: ending.Reason, Cause: ending.Cause, OutputTokens: len(t.output), Culprit: t.culprit})
 	t.leave()
 	t.out.Do(mail.Deliver{Output: last})
 	t.retireIfDone()
 }
 
-func (t *truth) leave() {
+func (t *requestState) leave() {
 	if t.submitted && !t.leaving {
 		t.leaving = true
 		t.out.Send(mail.Scheduler(t.Epoch), mail.Leave{Request: t.ID})
 	}
 }
 
-func (t *truth) left(epoch uint64) {
+func (t *requestState) left(epoch uint64) {
 	if !t.leaving || epoch != t.Epoch {
 		return
 	}
-	t.submitted, t.leaving = false, false
+	t.submitted = false
+	t.leaving = false
 	t.begin(epoch)
 }
 
 // retireIfDone ends the actor of a request that has ended and holds nothing.
-func (t *truth) retireIfDone() {
+func (t *requestState) retireIfDone() {
 	if t.ending == nil || t.submitted {
 		return
 	}

@@ -7,8 +7,9 @@ import (
 )
 
 // stepped takes a step's result.
-func (t *truth) stepped(msg mail.Stepped) {
-	row, result := msg.Row, msg.Result
+func (t *requestState) stepped(msg mail.Stepped) {
+	row := msg.Row
+	result := msg.Result
 	if result.NonFinite {
 		t.nonFinite()
 		return
@@ -45,7 +46,7 @@ func (t *truth) stepped(msg mail.Stepped) {
 		t.endWith(output, *ending)
 		return
 	case len(t.output)-t.read >= t.CreditTokens:
-		t.withheld = true
+		t.awaitsCredit = true
 		t.Move(t.out, pause, nil)
 		t.out.Send(mail.Scheduler(t.Epoch), mail.Pause{Request: t.ID})
 	default:
@@ -56,7 +57,7 @@ func (t *truth) stepped(msg mail.Stepped) {
 
 // accept appends tokens one at a time until one ends the request, so a step of
 // several ends exactly where single steps would.
-func (t *truth) accept(tokens []int32) *messages.Ending {
+func (t *requestState) accept(tokens []int32) *messages.Ending {
 	for _, token := range tokens {
 		t.output = append(t.output, token)
 		if t.isStopToken(token) {
@@ -74,7 +75,8 @@ func (t *truth) accept(tokens []int32) *messages.Ending {
 		}
 		if t.constraint != nil {
 			var ok bool
-			if t.constraint, ok = t.constraint.Next(token); !ok {
+			t.constraint, ok = t.constraint.Next(token)
+			if !ok {
 				return endingOf(t.constraint)
 			}
 		}
@@ -92,12 +94,12 @@ func endingOf(refused messages.Constraint) *messages.Ending {
 }
 
 // credit lets a paused request go on once its client has caught up.
-func (t *truth) credit(read int) {
+func (t *requestState) credit(read int) {
 	t.read = read
-	if !t.withheld || t.ending != nil || len(t.output)-read >= t.CreditTokens {
+	if !t.awaitsCredit || t.ending != nil || len(t.output)-read >= t.CreditTokens {
 		return
 	}
-	t.withheld = false
+	t.awaitsCredit = false
 	if t.State == tracing.Paused {
 		t.Move(t.out, credit, nil)
 	}

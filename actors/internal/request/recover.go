@@ -9,11 +9,12 @@ import (
 // failedTwice begins the error of a request whose retry has failed too.
 const failedTwice = "the request failed twice in a row: "
 
-// interrupted takes the news of a worker or engine restart.
-func (t *truth) interrupted(msg mail.Interrupted) {
+// interrupted handles a worker or engine restart.
+func (t *requestState) interrupted(msg mail.Interrupted) {
 	if msg.Forgotten {
-		t.submitted, t.leaving = false, false
-	} else if !t.hears(msg.Epoch) {
+		t.submitted = false
+		t.leaving = false
+	} else if !t.isCurrent(msg.Epoch) {
 		return
 	}
 	if t.ending != nil {
@@ -29,7 +30,7 @@ func (t *truth) interrupted(msg mail.Interrupted) {
 }
 
 // retry starts the request over, or fails it if that has been tried.
-func (t *truth) retry(failure mail.Failure) {
+func (t *requestState) retry(failure mail.Failure) {
 	if t.ending != nil {
 		return
 	}
@@ -40,14 +41,15 @@ func (t *truth) retry(failure mail.Failure) {
 		t.end(messages.Ending{Reason: messages.ReasonError, Cause: failedTwice + failure.Cause})
 		return
 	}
-	t.retried, t.noCacheReads = true, true
+	t.retried = true
+	t.noCacheReads = true
 	t.Move(t.out, retry, incident)
 	t.leave()
 }
 
 // crashed retries, and then replays the lost message if nothing else would make
-// up for it. News from the scheduler needs no replay: the request has left.
-func (t *truth) crashed(msg mail.Crashed) {
+// up for it. Mail from the scheduler needs no replay: the request has left.
+func (t *requestState) crashed(msg mail.Crashed) {
 	if t.State == tracing.New {
 		t.arrive()
 	}

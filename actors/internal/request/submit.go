@@ -9,7 +9,7 @@ import (
 )
 
 // begin submits the request, with all it has produced, to an epoch's scheduler.
-func (t *truth) begin(epoch uint64) {
+func (t *requestState) begin(epoch uint64) {
 	if t.ending != nil {
 		t.retireIfDone()
 		return
@@ -27,16 +27,18 @@ func (t *truth) begin(epoch uint64) {
 	if t.PrefixCaching {
 		job.Contents = chain.Extend(t.Prompt.Contents(r), job.Tokens, job.Images, job.Salt)
 	}
-	t.Epoch, t.submitted, t.drafts = epoch, true, nil
+	t.Epoch = epoch
+	t.submitted = true
+	t.drafts = nil
 	enqueue := mail.Enqueue{Job: job}
-	if !t.withheld {
+	if !t.awaitsCredit {
 		enqueue.Next = new(t.next())
 	}
 	t.out.Send(mail.Scheduler(epoch), enqueue)
 }
 
 // proceed makes the request ready for another step.
-func (t *truth) proceed() {
+func (t *requestState) proceed() {
 	if t.submitted && !t.leaving {
 		t.out.Send(mail.Scheduler(t.Epoch), mail.Continue{Request: t.ID, Next: t.next()})
 	}
@@ -44,7 +46,7 @@ func (t *truth) proceed() {
 
 // next keeps the drafts that could become output, and finds the mask before and
 // after each. This may be slow, and then only this request misses a step.
-func (t *truth) next() mail.Next {
+func (t *requestState) next() mail.Next {
 	next := mail.Next{Drafts: t.drafts[:min(len(t.drafts), t.Request.MaxTokens-len(t.output)-1)]}
 	if t.alone() {
 		next.AloneUntil = t.furthest + 1
@@ -59,7 +61,8 @@ func (t *truth) next() mail.Next {
 	next.Masks = []messages.Mask{state.Mask()}
 	for i, draft := range next.Drafts {
 		var ok bool
-		if state, ok = state.Next(draft); !ok {
+		state, ok = state.Next(draft)
+		if !ok {
 			next.Drafts = next.Drafts[:i]
 			break
 		}
@@ -68,6 +71,6 @@ func (t *truth) next() mail.Next {
 	return next
 }
 
-func (t *truth) isStopToken(token int32) bool {
+func (t *requestState) isStopToken(token int32) bool {
 	return slices.Contains(t.Request.Sampling.StopTokens, token)
 }

@@ -22,14 +22,15 @@ type Prompt struct {
 	// Reply is the number of the first choice of the reply's first prompt.
 	Reply uint64
 
-	// hashing guards contents, which names the prompt's whole blocks.
-	hashing  sync.Once
+	// hashing guards [Prompt.contents].
+	hashing sync.Once
+	// contents has the hashes of the prompt's whole blocks.
 	contents []*tracing.Content
 	// scores is nil until some choice has computed the whole prompt.
 	scores atomic.Pointer[[]messages.Score]
 }
 
-// Contents names the whole blocks of the prompt that r has. Only the first choice
+// Contents returns the hashes of the whole blocks of the prompt that r has. Only the first choice
 // to ask does the hashing. The caller may append to the result.
 func (p *Prompt) Contents(r *messages.Request) []*tracing.Content {
 	p.hashing.Do(func() {

@@ -38,10 +38,14 @@ var Table = machine.NewTable(tracing.Transfer, []machine.Rule{
 // Machine is one transfer.
 type Machine struct {
 	machine.Life
-	copy     *messages.Copy
+	// copy is the frame that every keeper gets.
+	copy *messages.Copy
+	// reported says, by rank, whether its keeper has finished.
 	reported []bool
-	broken   bool
-	elapsed  time.Duration
+	// broken is set if any keeper reported an error.
+	broken bool
+	// elapsed is the longest time that a keeper took.
+	elapsed time.Duration
 }
 
 // New returns the transfer of a copy that the checker has passed.
@@ -107,13 +111,16 @@ func (m *Machine) crashed(msg mail.Crashed, out *machine.Out) {
 
 func (m *Machine) report(msg mail.CopyDone, out *machine.Out) {
 	m.reported[msg.Rank] = true
-	m.broken, m.elapsed = m.broken || msg.Report.Error != "", max(m.elapsed, msg.Report.Elapsed)
+	m.broken = m.broken || msg.Report.Error != ""
+	m.elapsed = max(m.elapsed, msg.Report.Elapsed)
 	if slices.Contains(m.reported, false) {
 		return
 	}
-	event, outcome := copied, mail.Committed
+	event := copied
+	outcome := mail.Committed
 	if m.broken {
-		event, outcome = broken, mail.Broken
+		event = broken
+		outcome = mail.Broken
 	} else if m.State == tracing.Unwanted {
 		outcome = mail.Abandoned
 	}

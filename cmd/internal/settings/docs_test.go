@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -10,28 +9,11 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"troupe/cmd/internal/flags"
+	"troupe/tracing/doctest"
 )
 
-var update = flag.Bool("update", false, "rewrite the tables of docs/flags.md")
-
-const tablesMark = "<!-- The rest is written by: go test ./cmd/internal/settings -update -->\n"
-
 func TestDocsListEveryFlag(t *testing.T) {
-	const path = "../../../docs/flags.md"
-	page, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	prose, _, _ := strings.Cut(string(page), tablesMark)
-	want := prose + tablesMark + tables()
-	if *update {
-		err = os.WriteFile(path, []byte(want), 0o666)
-	} else if string(page) != want {
-		err = fmt.Errorf("%s is stale; run this test with -update", path)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	doctest.Check(t, "../../../docs/flags.md", "go test ./cmd/internal/settings -update", tables())
 }
 
 func tables() (text string) {

@@ -96,7 +96,7 @@ func (w *worker) serve() error {
 	_, offloads := w.device.(ops.Capturer)
 	polls := offloads && runtime.GOMAXPROCS(0) >= coresPerRank*w.start.Setup.Ranks()
 	if polls {
-		w.conn.Anticipate()
+		w.conn.BusyPoll()
 	}
 	w.send(&messages.WorkerReady{Device: w.device.Name(), Polls: polls})
 	if counter, counts := w.device.(ops.LoopCounter); counts {

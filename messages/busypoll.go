@@ -13,35 +13,42 @@ const (
 	// PollMargin is how long before and after a frame is due a reader polls for it.
 	// It covers a timer that fires a millisecond late, and steps that vary as much.
 	PollMargin = 2 * time.Millisecond
-	// longestBeat is the longest gap between frames in which a wake-up matters.
-	longestBeat = 100 * time.Millisecond
+	// longestPolledInterval is the longest gap between frames in which a wake-up matters.
+	longestPolledInterval = 100 * time.Millisecond
 )
 
-// rhythm expects each frame to follow the last as that one followed its own.
-type rhythm struct {
+// busyPoller expects each frame after the same interval as the last one.
+type busyPoller struct {
+	// last is when the last frame arrived.
 	last time.Time
-	beat time.Duration
+	// interval is the time between the last two frames.
+	interval time.Duration
 }
 
-// Anticipate makes Receive poll the socket around the time that the next frame is
-// due, while frames come at a quick beat. Waking a sleeping thread takes some
+// BusyPoll makes [Conn.Receive] poll the socket around the time that the next frame is
+// due, while frames come at short intervals. Waking a sleeping thread takes some
 // 0.1 ms, during which a GPU between two steps is idle. Polling takes a core for up
-// to twice PollMargin a frame. Any goroutine may call Anticipate.
-func (c *Conn) Anticipate() { c.anticipates.Store(true) }
+// to twice [PollMargin] a frame. Any goroutine may call BusyPoll.
+func (c *Conn) BusyPoll() { c.polls.Store(true) }
 
-func (r *rhythm) mark() {
+// Anticipate is another name for [Conn.BusyPoll].
+func (c *Conn) Anticipate() { c.BusyPoll() }
+
+// arrived notes that a frame has begun to arrive.
+func (p *busyPoller) arrived() {
 	now := time.Now()
-	r.last, r.beat = now, now.Sub(r.last)
+	p.interval = now.Sub(p.last)
+	p.last = now
 }
 
 // await returns once the socket is readable, or once the frame is overdue. The
 // read that follows reports any failure.
-func (r *rhythm) await(socket *net.UnixConn) {
+func (p *busyPoller) await(socket *net.UnixConn) {
 	raw, err := socket.SyscallConn()
-	if err != nil || r.beat > longestBeat {
+	if err != nil || p.interval > longestPolledInterval {
 		return
 	}
-	due := r.last.Add(r.beat)
+	due := p.last.Add(p.interval)
 	_ = socket.SetReadDeadline(due.Add(-PollMargin))
 	err = raw.Read(readable)
 	_ = socket.SetReadDeadline(time.Time{})

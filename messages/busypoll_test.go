@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-func TestAnticipatingLosesNoFrameWhateverTheBeat(t *testing.T) {
+func TestBusyPollingLosesNoFrameAtAnyInterval(t *testing.T) {
 	reader, writer := connect(t)
-	reader.Anticipate()
-	// Frames come on the beat, early, late and back to back.
+	reader.BusyPoll()
+	// Frames come on time, early, late and back to back.
 	gaps := []time.Duration{5, 5, 5, 1, 0, 0, 12, 12, 3, 0, 1, 1}
 	sent := make(chan error, 1)
 	go func() {
