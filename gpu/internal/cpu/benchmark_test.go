@@ -32,14 +32,19 @@ func measure(b *testing.B, bytes, multiplyAdds int, op func()) {
 
 // BenchmarkLinear runs the products of SmolLM2-135M's layers, which fit no cache.
 func BenchmarkLinear(b *testing.B) {
-	for _, dtype := range []ops.DType{ops.BF16, ops.FP8} {
-		b.Run(dtype.String(), func(b *testing.B) {
-			weights, elements := smolLMWeights(newRig(b, 1), dtype)
+	for name, format := range map[string]ops.Matrix{
+		"BF16": {DType: ops.BF16},
+		"FP8":  {DType: ops.FP8},
+		"U4":   {DType: ops.U4, Groups: ops.Groups{Cols: 32, Scales: ops.BF16}},
+		"FP4":  {DType: ops.FP4, Groups: ops.Groups{Cols: 16, Scales: ops.FP8}},
+	} {
+		b.Run(name, func(b *testing.B) {
+			weights, elements := smolLMWeights(newRig(b, 1), format)
 			for _, rows := range []int{1, 5, 8, 16, 256} {
 				b.Run(fmt.Sprintf("rows=%d", rows), func(b *testing.B) {
 					r := newRig(b, runtime.GOMAXPROCS(0))
 					x, out := r.normal(1, rows*1536), r.poisoned(4*rows*3072)
-					measure(b, elements*dtype.Bytes(), rows*elements, func() {
+					measure(b, elements*format.DType.Bits()/8, rows*elements, func() {
 						for _, w := range weights {
 							r.Linear(ops.Dense(out, rows, w.Rows, ops.F32), ops.Dense(x.Addr, rows, w.Cols, ops.F32), w)
 						}
@@ -51,12 +56,12 @@ func BenchmarkLinear(b *testing.B) {
 }
 
 // smolLMWeights returns matrices in a keeper's memory, and their total size.
-func smolLMWeights(r *rig, dtype ops.DType) (weights []ops.Matrix, elements int) {
+func smolLMWeights(r *rig, format ops.Matrix) (weights []ops.Matrix, elements int) {
 	region, err := r.store.Allocate(256 << 20)
 	r.must(err)
 	for _, shape := range [][2]int{{960, 576}, {576, 576}, {3072, 576}, {576, 1536}} {
-		m := r.plan(shape[0], shape[1], dtype)
-		r.must(r.store.Randomize(m, 1, 0.1))
+		format.Rows, format.Cols = shape[0], shape[1]
+		m := r.dummy(format)
 		first := at[byte](m.Addr, packed(m).bytes())
 		for range 30 {
 			m.Addr = region.Addr + ops.Addr(2*elements)

@@ -32,6 +32,7 @@ type device struct {
 type scratch struct {
 	floats    []float32
 	bytes     []byte
+	expanded  []float32
 	attention attention
 	sampler   sampler
 }

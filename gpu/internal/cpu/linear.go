@@ -71,11 +71,11 @@ func (s *scratch) multiply(out, x ops.Tensor, w matrix, firstRow int) {
 		low, high := max(firstRow, strip*stripRows), min(endRow, (strip+1)*stripRows)
 		part := out.ColRange(low-firstRow, high-low)
 		if part.Cols == stripRows {
-			w.multiplyStrip(rowsOf(part), x, strip, high < endRow)
+			s.multiplyStrip(rowsOf(part), x, w, strip, high < endRow)
 			continue
 		}
 		whole := vector.Rows{Data: resize(&s.floats, x.Rows*stripRows), Stride: stripRows}
-		w.multiplyStrip(whole, x, strip, high < endRow)
+		s.multiplyStrip(whole, x, w, strip, high < endRow)
 		for r := range x.Rows {
 			copy(row(part, r), whole.Row(r, stripRows)[low%stripRows:])
 		}
@@ -84,7 +84,22 @@ func (s *scratch) multiply(out, x ops.Tensor, w matrix, firstRow int) {
 
 // multiplyStrip sets out to x times one strip. more says that the next strip
 // follows, and is worth prefetching.
-func (m matrix) multiplyStrip(out vector.Rows, x ops.Tensor, strip int, more bool) {
+func (s *scratch) multiplyStrip(out vector.Rows, x ops.Tensor, m matrix, strip int, more bool) {
+	if m.grouped() {
+		s.multiplyGrouped(out, x, m.strip(strip))
+	} else {
+		m.multiplyPanels(out, x, strip, more)
+	}
+	if m.HasRowScales() {
+		scales := m.scales()[strip*stripRows:][:stripRows]
+		for r := range x.Rows {
+			vector.ScaleBy(out.Row(r, stripRows), out.Row(r, stripRows), scales, vector.Gain(m.DType))
+		}
+	}
+}
+
+// multiplyPanels is multiplyStrip for a matrix without groups, before any row scales.
+func (m matrix) multiplyPanels(out vector.Rows, x ops.Tensor, strip int, more bool) {
 	in := rowsOf(x)
 	for column := 0; column < m.Cols; column += m.depth {
 		block := m.block(strip, column)
@@ -97,12 +112,6 @@ func (m matrix) multiplyStrip(out vector.Rows, x ops.Tensor, strip int, more boo
 			vector.Multiply(out, in, x.Rows, &block)
 		} else {
 			vector.MultiplyAdd(out, in.From(0, column), x.Rows, &block)
-		}
-	}
-	if m.DType == ops.FP8 {
-		scales := m.scales()[strip*stripRows:][:stripRows]
-		for r := range x.Rows {
-			vector.ScaleBy(out.Row(r, stripRows), out.Row(r, stripRows), scales, vector.Gain(ops.FP8))
 		}
 	}
 }

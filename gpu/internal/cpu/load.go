@@ -9,17 +9,42 @@ import (
 
 // Plan keeps every format as it is.
 func (*store) Plan(m ops.Matrix) (ops.DType, int64, error) {
-	if m.Rows <= 0 || m.Cols <= 0 || m.DType > ops.FP8 {
+	if m.Rows <= 0 || m.Cols <= 0 || m.DType == ops.I32 {
 		return 0, 0, fmt.Errorf("a weight cannot be %d x %d %s", m.Rows, m.Cols, m.DType)
 	}
-	if m.Groups.Cols > 0 {
-		return 0, 0, fmt.Errorf("the CPU back end lacks weights in %s", m.FormatName())
+	if m.DType.Bits() == 4 && (m.Cols%2 != 0 || m.Groups.Cols%2 != 0) {
+		return 0, 0, fmt.Errorf("on CPU a weight in %s must have an even width, but one is %d x %d; use another checkpoint of the model",
+			m.FormatName(), m.Rows, m.Cols)
 	}
 	return m.DType, int64(packed(m).bytes()), nil
 }
 
-func (*store) LoadQuantized(m ops.Matrix, _ ops.QuantizedSource) error {
-	return fmt.Errorf("the CPU back end cannot load weights that are stored as %s", m.FormatName())
+func (s *store) LoadQuantized(planned ops.Matrix, source ops.QuantizedSource) error {
+	m := packed(planned)
+	s.threads.For(m.strips(), time.Duration(stripRows*m.Cols), func(_, first, end int) {
+		room := ops.NewQuantizedRows(planned, stripRows)
+		for strip := first; strip < end; strip++ {
+			top := strip * stripRows
+			rows := room.RowRange(0, min(stripRows, m.Rows-top))
+			source(rows, top)
+			m.setStrip(strip, rows)
+		}
+	})
+	return nil
+}
+
+// setStrip stores the rows of one strip.
+func (m matrix) setStrip(strip int, rows ops.QuantizedRows) {
+	if m.HasRowScales() {
+		copy(m.scales()[strip*stripRows:], rows.RowScales)
+	}
+	if m.grouped() {
+		packStrip(m.strip(strip), rows)
+		return
+	}
+	for r := range rows.Rows {
+		m.setRow(strip*stripRows+r, rows.RowRange(r, 1).Elements)
+	}
 }
 
 func (s *store) Load(m ops.Matrix, parts []ops.Source) error {

@@ -8,8 +8,8 @@ import (
 const (
 	// stripPanels is how many panels are multiplied together, which makes a strip
 	// of stripRows of a matrix's rows.
-	stripPanels = 4
-	stripRows   = stripPanels * vector.PanelWidth
+	stripPanels = stripRows / vector.PanelWidth
+	stripRows   = vector.StripWidth
 	// deepestBlock bounds the columns that are multiplied at once, so that a block
 	// and the next stay in a core's L2 cache, and the inputs of one tile in L1.
 	deepestBlock = 768
@@ -18,7 +18,9 @@ const (
 // matrix is a weight as it lies in memory: the first panel of every strip, then
 // the second of every strip, and so on. A product therefore reads four long
 // runs side by side, which one core of an EPYC Milan does at 27 GB/s, against
-// 16 for a single run. The last strip is padded with zeros. FP8 scales follow.
+// 16 for a single run. The last strip is padded with zeros. Row scales follow.
+//
+// A matrix with groups is instead one [vector.Strip] after another: see grouped.go.
 type matrix struct {
 	ops.Matrix
 	// depth is the number of columns in every block but the last.
@@ -29,17 +31,24 @@ func packed(m ops.Matrix) matrix {
 	return matrix{m, ceilDiv(m.Cols, ceilDiv(m.Cols, deepestBlock))}
 }
 
-func (m matrix) strips() int     { return ceilDiv(m.Rows, stripRows) }
-func (m matrix) stripBytes() int { return stripRows * m.Cols * m.DType.Bytes() }
+func (m matrix) strips() int { return ceilDiv(m.Rows, stripRows) }
+
+func (m matrix) stripBytes() int {
+	if m.grouped() {
+		format := m.stripFormat()
+		return format.Bytes(m.Cols)
+	}
+	return stripRows * m.RowBytes()
+}
 
 func (m matrix) bytes() int {
-	if m.DType == ops.FP8 {
+	if m.HasRowScales() {
 		return m.strips() * (m.stripBytes() + stripRows*ops.F32.Bytes())
 	}
 	return m.strips() * m.stripBytes()
 }
 
-// scales returns the factor of each row of an FP8 matrix, padding included.
+// scales returns the factor of each row, padding included.
 func (m matrix) scales() []float32 {
 	return at[float32](m.Addr+ops.Addr(m.strips()*m.stripBytes()), m.strips()*stripRows)
 }

@@ -16,10 +16,14 @@ func (d *device) Embed(dst ops.Tensor, table ops.Matrix, ids ops.Tensor, firstID
 			clear(out)
 			return
 		}
-		elements := resize(&s.bytes, m.Cols*m.DType.Bytes())
-		m.getRow(id, elements)
-		ops.Decode(out, elements, m.DType)
-		if m.DType == ops.FP8 {
+		if m.grouped() {
+			s.readGrouped(out, m, id)
+		} else {
+			elements := resize(&s.bytes, m.RowBytes())
+			m.getRow(id, elements)
+			ops.Decode(out, elements, m.DType)
+		}
+		if m.HasRowScales() {
 			vector.Scale(out, out, m.scales()[id])
 		}
 		vector.Scale(out, out, scale)

@@ -12,6 +12,8 @@ type path struct {
 	// tiles has, for each format and count of rows, the kernels to try in order.
 	// The last one takes a single panel.
 	tiles [formats][][]tile
+	// strips is by the format of an element. It is empty for plain Go.
+	strips map[ops.DType]stripKernels
 
 	sumSquares  func(x []float32) float32
 	maximum     func(x []float32) float32

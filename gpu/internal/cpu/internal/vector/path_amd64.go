@@ -3,7 +3,7 @@ package vector
 import "golang.org/x/sys/cpu"
 
 var avx2 = path{
-	name: "AVX2", tiles: avx2Tiles,
+	name: "AVX2", tiles: avx2Tiles, strips: avx2Strips,
 	sumSquares: sumSquaresAVX2, maximum: maximumAVX2, scale: scaleAVX2, scaleBy: scaleByAVX2,
 	addScaled: addScaledAVX2, rotate: rotateAVX2, expSum: expSumAVX2, sigmoidGate: sigmoidGateAVX2,
 	softCap: softCapAVX2,
@@ -21,7 +21,9 @@ func supported() []*path {
 	}
 	// Only products are bound by arithmetic, so only they gain from the width.
 	avx512 := avx2
-	avx512.name, avx512.tiles = "AVX-512", avx512Tiles
+	avx512.name = "AVX-512"
+	avx512.tiles = avx512Tiles
+	avx512.strips = avx512Strips
 	return []*path{&avx512, &avx2, &portable}
 }
 
