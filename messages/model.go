@@ -19,7 +19,8 @@ type Setup struct {
 	// DummyWeights makes random weights from Seed and reads no weight file.
 	DummyWeights bool
 	Seed         uint64
-	// Compute and KV are resolved formats. Quantization is empty or FP8.
+	// Compute and KV are resolved formats. Quantization is empty, or the value of
+	// --quantization: a format to convert to, such as FP8, or the checkpoint's own.
 	Compute, KV, Quantization DType
 	// LanguageOnly leaves the vision tower out.
 	LanguageOnly bool
@@ -80,6 +81,8 @@ type Model struct {
 	WeightBytes int64
 	// Vision is nil for a model that takes no images.
 	Vision *Vision
+	// Notices has a sentence for each thing in the checkpoint that a user may not expect.
+	Notices []string
 }
 
 // SoftTokenBudgets are the budgets for one image that a user may choose.

@@ -28,7 +28,7 @@ const pieceValues = 1 << 20
 // writeWeights writes, in bfloat16, the tensors that the model asks for.
 func writeWeights(f Folders, seed uint64) error {
 	var set weights.Set
-	m, err := model.Build(messages.Setup{ModelDir: f.Model, DrafterDir: f.Drafter, DeviceIDs: []int{0}}, 0, &set, 0)
+	m, err := model.Build(messages.Setup{ModelDir: f.Model, DrafterDir: f.Drafter, DeviceIDs: []int{0}, DummyWeights: true}, 0, &set, 0)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"troupe/gpu/internal/ops"
 	"troupe/messages"
 )
 
@@ -148,39 +147,7 @@ func (c *Checkpoint) addShard(file *os.File) (err error) {
 	return nil
 }
 
-// Check returns a tensor's format, if it is there with the given shape.
-func (c *Checkpoint) Check(name string, shape []int) (ops.DType, error) {
-	t, found := c.tensors[name]
-	if !found {
-		return 0, fmt.Errorf("the weights in %s lack the tensor %s; they must be the ones that config.json describes", c.dir, name)
-	}
-	dtype, known := floatFormats[t.DType]
-	if !known {
-		return 0, fmt.Errorf("the tensor %s in %s is %q; use a checkpoint in bfloat16, float16 or float32", name, c.Path(name), t.DType)
-	}
-	if !slices.Equal(t.Shape, shape) {
-		return 0, fmt.Errorf("the tensor %s in %s has the shape %v, but config.json implies %v; they must come from one model",
-			name, c.Path(name), t.Shape, shape)
-	}
-	return dtype, nil
-}
-
-// Read returns the bytes of a tensor that Check has passed. They are mapped, so
-// only the parts that the caller touches are read, and they last until Close.
-func (c *Checkpoint) Read(name string) ([]byte, error) {
-	t := c.tensors[name]
-	if t.shard.mapping == nil {
-		if err := t.shard.load(); err != nil {
-			return nil, fmt.Errorf("map %s: %w", c.Path(name), err)
-		}
-	}
-	return t.shard.mapping[t.shard.start:][t.Offsets[0]:t.Offsets[1]], nil
-}
-
-// Path returns where the shard that has a tensor was found.
-func (c *Checkpoint) Path(name string) string { return c.tensors[name].shard.file.Name() }
-
-// Close closes the shards, and unmaps whatever Read mapped.
+// Close closes the shards, and unmaps whatever [Checkpoint.Tensor] mapped.
 func (c *Checkpoint) Close() (err error) {
 	for _, s := range c.shards {
 		err = errors.Join(err, s.close())

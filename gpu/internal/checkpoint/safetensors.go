@@ -22,8 +22,13 @@ type Entry struct {
 	Offsets [2]int64 `json:"data_offsets"`
 }
 
-// floatFormats are the formats that weights may have. Tensors in others are
+// elementBytes has the size of each type that troupe reads. Tensors of other types are
 // tolerated until a model asks for one.
+var elementBytes = map[string]int64{
+	"F32": 4, "BF16": 2, "F16": 2, "F8_E4M3": 1, "F8_E8M0": 1, "I64": 8, "I32": 4, "U32": 4, "I8": 1, "U8": 1,
+}
+
+// floatFormats are the formats that plain weights may have.
 var floatFormats = map[string]ops.DType{"F32": ops.F32, "BF16": ops.BF16, "F16": ops.F16}
 
 // readHeader returns the entries of a file of size bytes, each checked to lie
@@ -80,7 +85,7 @@ func (e Entry) consistent() bool {
 	if e.Offsets[0] < 0 || e.Offsets[1] < e.Offsets[0] {
 		return false
 	}
-	dtype, known := floatFormats[e.DType]
+	each, known := elementBytes[e.DType]
 	if !known {
 		return true
 	}
@@ -95,5 +100,5 @@ func (e Entry) consistent() bool {
 		}
 		left /= int64(size)
 	}
-	return left == int64(dtype.Bytes())
+	return left == each
 }

@@ -36,8 +36,8 @@ func FuzzSafetensors(f *testing.F) {
 		}
 		for name, entry := range entries {
 			data := file[start:len(file):len(file)][entry.Offsets[0]:entry.Offsets[1]]
-			dtype, known := floatFormats[entry.DType]
-			want := float64(dtype.Bytes())
+			each, known := elementBytes[entry.DType]
+			want := float64(each)
 			for _, size := range entry.Shape {
 				want *= float64(size)
 			}
@@ -48,7 +48,7 @@ func FuzzSafetensors(f *testing.F) {
 	})
 }
 
-func TestOnlyFloatTensorsCanBeRead(t *testing.T) {
+func TestOnlyFloatTensorsArePlainWeights(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, SingleFile), shardOf(goodHeader, 20), 0o600); err != nil {
 		t.Fatal(err)
@@ -61,9 +61,9 @@ func TestOnlyFloatTensorsCanBeRead(t *testing.T) {
 		t.Errorf("an integer tensor gave %v", err)
 	}
 	dtype, checkErr := c.Check("w", []int{2, 3})
-	data, readErr := c.Read("w")
-	if dtype != ops.F16 || checkErr != nil || readErr != nil || !bytes.Equal(data, bytes.Repeat([]byte{7}, 12)) {
-		t.Errorf("got %s %v (%v, %v)", dtype, data, checkErr, readErr)
+	w, readErr := c.Tensor("w")
+	if dtype != ops.F16 || checkErr != nil || readErr != nil || !bytes.Equal(w.Data, bytes.Repeat([]byte{7}, 12)) {
+		t.Errorf("got %s %v (%v, %v)", dtype, w.Data, checkErr, readErr)
 	}
 	if err := c.Close(); err != nil {
 		t.Error(err)

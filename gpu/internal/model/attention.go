@@ -24,7 +24,7 @@ type attentionShape struct {
 // attention is one rank's heads of a layer, over paged KV.
 type attention struct {
 	// in has the rows of q, then those of k and v if the layer has them.
-	in, out ops.Matrix
+	in, out linear
 	heads   ops.Heads
 	kv      *ops.KV
 	scale   float32
@@ -50,8 +50,12 @@ func (b builder) attention(s attentionShape) (*attention, error) {
 	for _, module := range s.kvModules() {
 		pieces = append(pieces, b.weight(module, s.kvHeads*s.headDim, s.hidden).WithRows(keys))
 	}
-	a.in = b.matrix(ops.ForLinear, pieces...)
-	a.out = b.matrix(ops.ForLinear, b.weight("o_proj", s.hidden, s.heads*s.headDim).WithCols(queries))
+	a.in = b.fused(ops.ForLinear, pieces...)
+	a.out = b.fused(ops.ForLinear, b.weight("o_proj", s.hidden, s.heads*s.headDim).WithCols(queries))
+	if s.borrowsKV {
+		// Some checkpoints keep these, although the layer was trained without them.
+		b.spare("k_proj", "v_proj", "k_norm")
+	}
 	if s.normQK {
 		a.heads.QGain = b.gain("q_norm", s.headDim)
 	}
@@ -103,9 +107,9 @@ func (s attentionShape) findKV(c *cache, heads int) (*ops.KV, error) {
 // apply sets y to the attention's output for x.
 func (a *attention) apply(p *Pass, y, x ops.Tensor) {
 	defer p.Release(p.Mark())
-	projected := p.project(x, a.in)
+	projected := a.in.project(p, x)
 	h := a.heads
-	h.Q = projected.ColRange(0, a.out.Cols)
+	h.Q = projected.ColRange(0, a.out.inputs())
 	if width := a.kv.Heads * a.kv.HeadDim; projected.Cols > h.Q.Cols {
 		// With no rows of its own, v falls on k.
 		h.K, h.V = projected.ColRange(h.Q.Cols, width), projected.ColRange(projected.Cols-width, width)
@@ -113,6 +117,6 @@ func (a *attention) apply(p *Pass, y, x ops.Tensor) {
 	p.WriteKV(h, p.Batch, *a.kv)
 	mixed := p.like(h.Q)
 	p.Attend(mixed, h.Q, p.Batch, *a.kv, a.scale)
-	p.Linear(y, mixed, a.out)
+	a.out.apply(p, y, mixed)
 	p.sum(y)
 }

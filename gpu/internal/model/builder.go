@@ -15,7 +15,14 @@ type builder struct {
 	cache       *cache
 	rank        int
 	dir, prefix string
-	quantize    bool
+	// contents describes the tensors in dir.
+	contents contents
+	// quantized says that the config in dir names a quantized format.
+	quantized bool
+	// quantizable is as in [weights.Set.Matrix].
+	quantizable bool
+	// notices collects what a user should know of the checkpoint.
+	notices *[]string
 	// owner is as in weights.Piece: empty for the model itself.
 	owner string
 }
@@ -33,9 +40,27 @@ func (b builder) root() builder {
 	return b
 }
 
-// exact returns a builder whose matrices are never quantised.
+// text returns the builder of the text model, which is usually the given module.
+func (b builder) text(usual string) builder {
+	b.prefix = b.contents.textPrefix(usual + ".")
+	return b
+}
+
+// has reports whether the checkpoint has a tensor of this module whose name begins with prefix.
+func (b builder) has(prefix string) bool { return b.contents.has(b.prefix + prefix) }
+
+// spare says that the tensors of child modules are left out on purpose.
+func (b builder) spare(modules ...string) {
+	for _, module := range modules {
+		b.set.Spare(b.tensor(module + "."))
+	}
+}
+
+func (b builder) notice(text string) { *b.notices = append(*b.notices, text) }
+
+// exact returns a builder whose matrices are quantised only if the checkpoint has them so.
 func (b builder) exact() builder {
-	b.quantize = false
+	b.quantizable = false
 	return b
 }
 
@@ -56,12 +81,7 @@ func (b builder) gain(module string, size int) ops.Tensor {
 }
 
 func (b builder) matrix(use ops.Use, pieces ...weights.Piece) ops.Matrix {
-	return b.set.Matrix(use, b.quantize, pieces...)
-}
-
-// linear returns a matrix that every rank holds whole.
-func (b builder) linear(module string, rows, cols int) ops.Matrix {
-	return b.matrix(ops.ForLinear, b.weight(module, rows, cols))
+	return b.set.Matrix(use, b.quantizable, pieces...)
 }
 
 // share returns this rank's part of count units of the given size. With fewer

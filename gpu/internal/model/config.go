@@ -22,12 +22,11 @@ type config struct {
 	// files reads the settings files beside it.
 	files checkpoint.Configs
 
-	ModelType    string              `json:"model_type"`
-	EndTokens    checkpoint.TokenIDs `json:"eos_token_id"`
-	Tied         *bool               `json:"tie_word_embeddings"`
-	Text         *json.RawMessage    `json:"text_config"`
-	Vision       *json.RawMessage    `json:"vision_config"`
-	Quantization *struct{}           `json:"quantization_config"`
+	ModelType string              `json:"model_type"`
+	EndTokens checkpoint.TokenIDs `json:"eos_token_id"`
+	Tied      *bool               `json:"tie_word_embeddings"`
+	Text      *json.RawMessage    `json:"text_config"`
+	Vision    *json.RawMessage    `json:"vision_config"`
 }
 
 func readConfig(files checkpoint.Configs, dir string) (*config, error) {
@@ -40,10 +39,6 @@ func readConfig(files checkpoint.Configs, dir string) (*config, error) {
 	}
 	if err := decode(c.raw, c); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.path, err)
-	}
-	if c.Quantization != nil {
-		return nil, fmt.Errorf("%s has a quantization_config, and quantised checkpoints are not supported; "+
-			"use the unquantised model, with --quantization fp8 to shrink it as it loads", c.path)
 	}
 	return c, nil
 }

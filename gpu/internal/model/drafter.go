@@ -16,7 +16,7 @@ const drafterType = "gemma4_assistant"
 // the output.
 type Drafter struct {
 	targetInput, output Table
-	pre, post           ops.Matrix
+	pre, post           linear
 	stack               *gemma
 }
 
@@ -27,6 +27,9 @@ func buildDrafter(b builder, target *Model) (*Drafter, error) {
 	}
 	b.dir = b.setup.DrafterDir
 	b.owner = "drafter"
+	if b.contents, err = readContents(b.setup, b.dir); err != nil {
+		return nil, err
+	}
 	d, err := b.exact().drafter(file, target)
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot draft for %s: %w; name the model's own assistant in --speculative-config",
@@ -49,7 +52,9 @@ func (b builder) drafter(file *config, target *Model) (*Drafter, error) {
 	if err != nil {
 		return nil, err
 	}
-	if backbone.Hidden != target.Input.Width() || c.Vocabulary != target.Info.VocabularySize {
+	// A fine-tune may have added tokens. The drafter reads them through the target's
+	// embedding, and never guesses them.
+	if backbone.Hidden != target.Input.Width() || c.Vocabulary > target.Info.VocabularySize {
 		return nil, fmt.Errorf("it expects a hidden size of %d and %d tokens, but the model has %d and %d",
 			backbone.Hidden, c.Vocabulary, target.Input.Width(), target.Info.VocabularySize)
 	}
@@ -78,10 +83,10 @@ func (d *Drafter) Draft(p *Pass, drafts []ops.Tensor, tokens, hidden, rows ops.T
 	for i, draft := range drafts {
 		mark := p.Mark()
 		p.Copy(embedding, d.targetInput.Embed(p, tokens))
-		output := d.stack.Forward(p, p.project(input, d.pre), tokens)
+		output := d.stack.Forward(p, d.pre.project(p, input), tokens)
 		d.output.Argmax(p, draft, output)
 		if i+1 < len(drafts) {
-			p.Linear(state, output, d.post)
+			d.post.apply(p, state, output)
 		}
 		tokens = draft
 		p.Release(mark)

@@ -43,17 +43,23 @@ func buildGemma4(b builder, file *config) (*Model, error) {
 		return nil, err
 	}
 	file.applyTying(&c.decoderConfig)
-	text := b.in("model")
+	text := b.text("model")
 	if file.Text != nil {
-		text = text.in("language_model")
+		text = b.text("model.language_model")
 	}
 	m := newModel(text, &c.decoderConfig, b.embeddingScale(c.Hidden))
 	m.Softcap = c.Softcap
 	if m.Decoder, err = text.gemma(c); err != nil {
 		return nil, err
 	}
-	if file.Vision != nil && !b.setup.LanguageOnly {
-		m.Tower, m.Info.Vision, err = buildTower(b.exact().in("model"), file, c)
+	switch b := b.exact().in("model"); {
+	case file.Vision == nil || b.setup.LanguageOnly:
+		b.spare("vision_tower", "embed_vision")
+	case b.contents.known() && !b.has("vision_tower."):
+		b.spare("embed_vision")
+		b.notice("config.json describes a vision tower, but the checkpoint has none; only text is served")
+	default:
+		m.Tower, m.Info.Vision, err = buildTower(b, file, c)
 	}
 	return m, err
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"math"
 
 	"troupe/gpu/internal/ops"
@@ -11,7 +12,7 @@ import (
 // ranks split every expert as they do an MLP.
 type experts struct {
 	mixture                                   ops.Experts
-	router                                    ops.Matrix
+	router                                    linear
 	routerGain, inputGain, denseGain, outGain ops.Tensor
 	eps                                       float32
 }
@@ -31,16 +32,11 @@ func (b builder) experts(c *gemmaConfig) *experts {
 	if !c.HasExperts {
 		return nil
 	}
-	mine := b.share(c.ExpertWidth, 1)
-	gateUp := make([]weights.Piece, 2*c.Experts)
-	for half := range gateUp {
-		rows := weights.Span{First: half*c.ExpertWidth + mine.First, Count: mine.Count}
-		gateUp[half] = b.tensor("experts.gate_up_proj", c.Experts, 2*c.ExpertWidth, c.Hidden).WithRows(rows)
-	}
+	gateUp, down := b.expertPieces(c)
 	return &experts{
 		mixture: ops.Experts{
 			GateUp: b.matrix(ops.ForExperts, gateUp...),
-			Down:   b.matrix(ops.ForExperts, b.tensor("experts.down_proj", c.Experts, c.Hidden, c.ExpertWidth).WithCols(mine)),
+			Down:   b.matrix(ops.ForExperts, down...),
 			Scales: b.set.Vector(b.tensor("router.per_expert_scale", c.Experts), 1),
 			Chosen: c.ChosenExperts, Activation: ops.Activation(c.Activation),
 		},
@@ -53,13 +49,48 @@ func (b builder) experts(c *gemmaConfig) *experts {
 	}
 }
 
+// expertPieces returns this rank's part of each expert: its gate and its up, and its down.
+func (b builder) expertPieces(c *gemmaConfig) (gateUp, down []weights.Piece) {
+	mine := b.share(c.ExpertWidth, 1)
+	for expert := range c.Experts {
+		if list := b.expertList(); list != "" {
+			b := b.in(fmt.Sprint(list, ".", expert))
+			gateUp = append(gateUp,
+				b.weight("gate_proj", c.ExpertWidth, c.Hidden).WithRows(mine),
+				b.weight("up_proj", c.ExpertWidth, c.Hidden).WithRows(mine))
+			down = append(down, b.weight("down_proj", c.Hidden, c.ExpertWidth).WithCols(mine))
+			continue
+		}
+		stacked := b.tensor("experts.gate_up_proj", c.Experts, 2*c.ExpertWidth, c.Hidden)
+		gateRow := 2*expert*c.ExpertWidth + mine.First
+		gateUp = append(gateUp,
+			stacked.WithRows(weights.Span{First: gateRow, Count: mine.Count}),
+			stacked.WithRows(weights.Span{First: gateRow + c.ExpertWidth, Count: mine.Count}))
+		stacked = b.tensor("experts.down_proj", c.Experts, c.Hidden, c.ExpertWidth)
+		down = append(down, stacked.WithRows(weights.Span{First: expert * c.Hidden, Count: c.Hidden}).WithCols(mine))
+	}
+	return gateUp, down
+}
+
+// expertList returns the module that has a child for each expert, or "" if the experts
+// are stacked in two tensors. Plain checkpoints stack them, and most quantized ones do not.
+func (b builder) expertList() string {
+	switch {
+	case b.has("moe.experts.0."):
+		return "moe.experts"
+	case b.has("experts.0."), b.setup.DummyWeights && b.quantized:
+		return "experts"
+	}
+	return ""
+}
+
 // mixInto joins the experts' output for the residual stream x to that of the
 // dense MLP.
 func (e *experts) mixInto(p *Pass, dense, x ops.Tensor) {
 	defer p.Release(p.Mark())
 	m := e.mixture
-	m.Logits = p.New(x.Rows, e.router.Rows, ops.F32)
-	p.Linear(m.Logits, p.normed(x, e.routerGain, e.eps), e.router)
+	m.Logits = p.New(x.Rows, e.router.outputs(), ops.F32)
+	e.router.apply(p, m.Logits, p.normed(x, e.routerGain, e.eps))
 	m.In, m.Out = p.normed(x, e.inputGain, e.eps), p.like(x)
 	m.Scratch = p.New(x.Rows*m.Chosen, 3*m.Down.Cols+2*x.Cols, ops.F32)
 	p.Experts(m)

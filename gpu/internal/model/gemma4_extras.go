@@ -9,15 +9,16 @@ import (
 // extras are the per-layer embeddings of Gemma 4 E2B and E4B: a short vector
 // for each token and layer. Every rank holds them whole.
 type extras struct {
-	table, projection ops.Matrix
-	gain              ops.Tensor
-	scale, eps        float32
+	table      ops.Matrix
+	projection linear
+	gain       ops.Tensor
+	scale, eps float32
 }
 
 // extraBlock feeds one layer's vector into the residual stream.
 type extraBlock struct {
 	layer            int
-	gate, projection ops.Matrix
+	gate, projection linear
 	postGain         ops.Tensor
 	activation       ops.Activation
 }
@@ -63,7 +64,7 @@ func (e *extras) embed(p *Pass, x, ids ops.Tensor) ops.Tensor {
 	vectors := p.Activations(x.Rows, e.table.Cols)
 	defer p.Release(p.Mark())
 	p.Embed(vectors, e.table, ids, 0, e.scale)
-	projected, width := p.project(x, e.projection), e.gain.Cols
+	projected, width := e.projection.project(p, x), e.gain.Cols
 	p.Add(ops.Residual{X: vectors.Reshape(width), Y: projected.Reshape(width), PostGain: e.gain, Scale: 1 / math.Sqrt2, Eps: e.eps})
 	return vectors
 }
@@ -71,7 +72,7 @@ func (e *extras) embed(p *Pass, x, ids ops.Tensor) ops.Tensor {
 // apply sets y to the block's output for the residual stream x.
 func (e *extraBlock) apply(p *Pass, y, x, vectors ops.Tensor) {
 	defer p.Release(p.Mark())
-	gate := p.project(x, e.gate)
+	gate := e.gate.project(p, x)
 	p.Gate(gate, gate, vectors.ColRange(e.layer*gate.Cols, gate.Cols), e.activation)
-	p.Linear(y, gate, e.projection)
+	e.projection.apply(p, y, gate)
 }

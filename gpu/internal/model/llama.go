@@ -50,7 +50,7 @@ func (c *llamaConfig) build(b builder, file *config) (*Model, error) {
 	if err := c.read(b, file); err != nil {
 		return nil, err
 	}
-	b = b.in("model")
+	b = b.text("model")
 	m, stack := newModel(b, &c.decoderConfig, 1), &llama{eps: c.Eps}
 	for i := range c.Layers {
 		b := b.layer(i)

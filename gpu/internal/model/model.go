@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"troupe/gpu/internal/ops"
+	"troupe/gpu/internal/quant"
 	"troupe/gpu/internal/weights"
 	"troupe/messages"
 )
@@ -58,9 +59,16 @@ func Build(setup messages.Setup, rank int, set *weights.Set, pool ops.Addr) (*Mo
 	if !known {
 		return nil, c.unsupported()
 	}
+	quantization, err := quant.Read(setup.Configs, setup.ModelDir)
+	if err != nil {
+		return nil, err
+	}
 	b := builder{
-		set: set, setup: &setup, rank: rank, dir: setup.ModelDir,
-		quantize: setup.Quantization == messages.FP8, cache: &cache{pool: pool, dtype: ops.DTypeOf(setup.KV)},
+		set: set, setup: &setup, rank: rank, dir: setup.ModelDir, notices: new([]string),
+		quantized: quantization != nil, quantizable: true, cache: &cache{pool: pool, dtype: ops.DTypeOf(setup.KV)},
+	}
+	if b.contents, err = readContents(&setup, b.dir); err != nil {
+		return nil, err
 	}
 	m, err := build(b, c)
 	if err != nil {
@@ -75,6 +83,7 @@ func Build(setup messages.Setup, rank int, set *weights.Set, pool ops.Addr) (*Mo
 			return nil, err
 		}
 	}
+	m.Info.Notices = *b.notices
 	return m, nil
 }
 
@@ -85,8 +94,15 @@ func newModel(b builder, c *decoderConfig, inputScale float32) *Model {
 		Input: b.table("embed_tokens", c.Vocabulary, c.Hidden, inputScale),
 	}
 	m.Output = m.Input
-	if !c.Tied {
-		m.Output = b.root().table("lm_head", c.Vocabulary, c.Hidden, 1)
+	b = b.root()
+	stored := b.has("lm_head.")
+	if b.contents.HeadIsCopy || c.Tied && !stored {
+		b.spare("lm_head")
+		return m
 	}
+	if c.Tied {
+		b.notice("tie_word_embeddings is true, but the checkpoint in " + b.dir + " has an lm_head that differs from its embedding; that head is used")
+	}
+	m.Output = b.table("lm_head", c.Vocabulary, c.Hidden, 1)
 	return m
 }

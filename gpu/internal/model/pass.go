@@ -18,13 +18,6 @@ func (p *Pass) Activations(rows, cols int) ops.Tensor { return p.New(rows, cols,
 // like returns scratch of x's shape.
 func (p *Pass) like(x ops.Tensor) ops.Tensor { return p.Activations(x.Rows, x.Cols) }
 
-// project returns x·wᵀ.
-func (p *Pass) project(x ops.Tensor, w ops.Matrix) ops.Tensor {
-	y := p.Activations(x.Rows, w.Rows)
-	p.Linear(y, x, w)
-	return y
-}
-
 // normed returns x's norm.
 func (p *Pass) normed(x, gain ops.Tensor, eps float32) ops.Tensor {
 	y := p.like(x)

@@ -9,7 +9,9 @@ import (
 // Products returns the shapes of the matrices that rank 0 multiplies every text
 // token by, and of its part of the head. Experts are left out.
 func Products(setup messages.Setup) (layers []ops.Matrix, head ops.Matrix, err error) {
-	setup.LanguageOnly, setup.DrafterDir = true, ""
+	setup.LanguageOnly = true
+	setup.DummyWeights = true
+	setup.DrafterDir = ""
 	var set weights.Set
 	m, err := Build(setup, 0, &set, 0)
 	if err != nil {

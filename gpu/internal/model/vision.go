@@ -17,11 +17,12 @@ type Tower struct {
 	// PadToken stands for soft tokens wherever the decoder wants their ids.
 	PadToken int32
 
+	input, output linear
 	// places has a row for each X, and then one for each Y.
-	input, places, output ops.Matrix
-	layers                []towerLayer
-	pool                  ops.Pool
-	eps                   float32
+	places ops.Matrix
+	layers []towerLayer
+	pool   ops.Pool
+	eps    float32
 }
 
 type towerLayer struct {
@@ -85,7 +86,7 @@ type Patches struct {
 // Encode sets dst to an image's soft tokens.
 func (t *Tower) Encode(p *Pass, dst ops.Tensor, image Patches) {
 	defer p.Release(p.Mark())
-	x := p.project(image.Pixels, t.input)
+	x := t.input.project(p, image.Pixels)
 	y, normed := p.like(x), p.like(x)
 	p.Embed(y, t.places, image.X, 0, 1)
 	p.Embed(normed, t.places, image.Y, -t.places.Rows/2, 1)
@@ -104,7 +105,7 @@ func (t *Tower) Encode(p *Pass, dst ops.Tensor, image Patches) {
 	pool := t.pool
 	pool.Out, pool.In, pool.Width = p.Activations(dst.Rows, x.Cols), x, image.Width
 	p.Pool(pool)
-	p.Linear(dst, p.normed(pool.Out, ops.Tensor{}, t.eps), t.output)
+	t.output.apply(p, dst, p.normed(pool.Out, ops.Tensor{}, t.eps))
 }
 
 func (l *towerLayer) attend(p *Pass, y, x ops.Tensor, gridWidth int) {

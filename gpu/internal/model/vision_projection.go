@@ -12,12 +12,12 @@ import (
 // and output to bounds of its own, as in E2B and E4B.
 type projection struct {
 	width   int
-	fused   ops.Matrix
+	fused   linear
 	clipped []clippedLinear
 }
 
 type clippedLinear struct {
-	matrix                         ops.Matrix
+	linear                         linear
 	inLow, inHigh, outLow, outHigh float32
 }
 
@@ -38,7 +38,7 @@ func (b builder) projection(clipped bool, use ops.Use, rows, cols int, modules .
 		})
 	}
 	if !clipped {
-		j.fused = b.matrix(use, pieces...)
+		j.fused = b.fused(use, pieces...)
 	}
 	return j
 }
@@ -46,15 +46,15 @@ func (b builder) projection(clipped bool, use ops.Use, rows, cols int, modules .
 // apply sets y to the modules' outputs for x.
 func (j projection) apply(p *Pass, y, x ops.Tensor) {
 	if j.clipped == nil {
-		p.Linear(y, x, j.fused)
+		j.fused.apply(p, y, x)
 		return
 	}
 	defer p.Release(p.Mark())
 	clamped := p.like(x)
 	for i, l := range j.clipped {
-		part := y.ColRange(i*l.matrix.Rows, l.matrix.Rows)
+		part := y.ColRange(i*l.linear.outputs(), l.linear.outputs())
 		p.Clamp(clamped, x, l.inLow, l.inHigh)
-		p.Linear(part, clamped, l.matrix)
+		l.linear.apply(p, part, clamped)
 		p.Clamp(part, part, l.outLow, l.outHigh)
 	}
 }
@@ -62,7 +62,7 @@ func (j projection) apply(p *Pass, y, x ops.Tensor) {
 // gate returns an MLP's inner activations, for the modules gate and up.
 func (j projection) gate(p *Pass, x ops.Tensor, act ops.Activation) ops.Tensor {
 	if j.clipped == nil {
-		return p.gate(x, j.fused, act)
+		return j.fused.gate(p, x, act)
 	}
 	inner := p.Activations(x.Rows, j.width/2)
 	defer p.Release(p.Mark())

@@ -41,14 +41,29 @@ func checksum(source ops.Source, read func(rows int)) uint32 {
 		})
 	}
 	_ = summers.Wait() // None of them fails.
-	return crc32.Checksum(ops.BytesOf(parts), castagnoli)
+	return combine(parts)
+}
+
+// combine returns one CRC for a list of them.
+func combine(sums []uint32) uint32 { return crc32.Checksum(ops.BytesOf(sums), castagnoli) }
+
+// rowChecksums sets sums to a CRC for each of rows, with its scales and zeros.
+func rowChecksums(sums []uint32, rows ops.QuantizedRows) {
+	for r := range rows.Rows {
+		row := rows.RowRange(r, 1)
+		var sum uint32
+		for _, data := range [...][]byte{row.Elements, ops.BytesOf(row.GroupScales), row.GroupZeros, ops.BytesOf(row.RowScales)} {
+			sum = crc32.Update(sum, castagnoli, data)
+		}
+		sums[r] = sum
+	}
 }
 
 // Checksum stands for what one rank read of one tensor.
 type Checksum struct {
 	// Shard is the path of the file that had the tensor.
 	Shard string
-	// Tensor is its name.
+	// Tensor is its name. A quantized tensor's sum covers its scales and zeros too.
 	Tensor string
 	// DType is its format in the file.
 	DType ops.DType
@@ -59,8 +74,7 @@ type Checksum struct {
 // Checksums returns one for each piece that Load has read, so none with dummy weights.
 func (l *Loader) Checksums() []Checksum { return l.checksums }
 
-func (l *Loader) record(piece Piece, source ops.Source, read func(rows int)) {
-	l.checksums = append(l.checksums, Checksum{
-		Shard: l.checkpoints[piece.Dir].Path(piece.Name), Tensor: piece.Name, DType: source.DType, CRC: checksum(source, read),
-	})
+// record keeps the CRC of a piece, which was read from the tensor of that name.
+func (l *Loader) record(piece Piece, tensor string, dtype ops.DType, crc uint32) {
+	l.checksums = append(l.checksums, Checksum{Shard: l.folders[piece.Dir].tensors.Path(tensor), Tensor: tensor, DType: dtype, CRC: crc})
 }

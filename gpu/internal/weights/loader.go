@@ -1,14 +1,12 @@
 package weights
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"hash/crc64"
-	"math"
+	"iter"
+	"maps"
 	"os"
 	"slices"
-	"sync"
 
 	"troupe/gpu/internal/checkpoint"
 	"troupe/gpu/internal/ops"
@@ -17,74 +15,85 @@ import (
 
 // Loader puts a Set in a keeper's memory.
 type Loader struct {
-	weights []weight
-	// checkpoints is by folder, and nil with dummy weights.
-	checkpoints map[string]*checkpoint.Checkpoint
-	// formats has the format in which each weight is wanted.
-	formats []ops.DType
-	// seed draws dummy weights.
-	seed uint64
-	// held has the shards that the front keeps open, by folder.
-	held map[string][]messages.Shard
+	setup messages.Setup
+	// entries has the weights in the order of their places.
+	entries []entry
+	// folders has the checkpoints by their folder.
+	folders map[string]*folder
+	// notices has a sentence for each checkpoint with tensors that nothing reads.
+	notices []string
 	// checksums has one for each piece read so far.
 	checksums []Checksum
 }
 
-// Open checks that the checkpoints have every tensor of set, reading only their
-// headers. With dummy weights it reads nothing. Close must follow.
+// Open checks that the checkpoints have every tensor of set, and finds each weight's
+// format. It reads only configs and headers, and with dummy weights only configs.
+// Close must follow.
 func Open(set *Set, setup messages.Setup) (*Loader, error) {
-	l := &Loader{weights: set.weights, seed: setup.Seed, held: setup.Shards}
-	if !setup.DummyWeights {
-		l.checkpoints = map[string]*checkpoint.Checkpoint{}
-	}
-	for _, w := range l.weights {
-		format := ops.BF16
-		for _, piece := range w.pieces {
-			stored, err := l.check(piece)
-			if err != nil {
-				return nil, errors.Join(err, l.Close())
-			}
-			if piece.Name != w.pieces[0].Name && stored != format {
-				// Only float32 holds every mixture exactly.
-				stored = ops.F32
-			}
-			format = stored
-		}
-		if w.quantize {
-			format = ops.FP8
-		}
-		l.formats = append(l.formats, format)
+	l := &Loader{setup: setup, folders: map[string]*folder{}}
+	if err := l.open(set); err != nil {
+		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
 }
 
-func (l *Loader) check(piece Piece) (ops.DType, error) {
-	if l.checkpoints == nil {
-		return ops.BF16, nil
-	}
-	if l.checkpoints[piece.Dir] == nil {
-		opened, err := l.open(piece.Dir)
+func (l *Loader) open(set *Set) error {
+	for _, w := range set.weights {
+		entries, err := l.resolve(w)
 		if err != nil {
-			return 0, err
+			return err
 		}
-		l.checkpoints[piece.Dir] = opened
+		l.entries = append(l.entries, entries...)
 	}
-	return l.checkpoints[piece.Dir].Check(piece.Name, piece.Shape)
+	for dir := range l.checkpoints() {
+		unused, err := l.folders[dir].unused(set.spared[dir])
+		if err != nil {
+			return err
+		}
+		if len(unused) > 0 {
+			l.notices = append(l.notices, fmt.Sprintf("config.json gives no use to %d of the tensors in %s, such as %s; they are not loaded",
+				len(unused), dir, unused[0]))
+		}
+	}
+	return nil
 }
 
-func (l *Loader) open(dir string) (*checkpoint.Checkpoint, error) {
-	if shards, held := l.held[dir]; held {
-		return checkpoint.OpenHeld(dir, shards)
+// folder opens a folder when it is first needed.
+func (l *Loader) folder(dir string) (*folder, error) {
+	if f := l.folders[dir]; f != nil {
+		return f, nil
 	}
-	return checkpoint.Open(dir)
+	f, err := openFolder(l.setup, dir)
+	if err != nil {
+		return nil, err
+	}
+	l.folders[dir] = f
+	if f.quantization != nil && dir == l.setup.ModelDir {
+		err = f.quantization.CheckFlag(string(l.setup.Quantization))
+	}
+	return f, err
 }
+
+// checkpoints yields the open checkpoints by folder, so none with dummy weights.
+func (l *Loader) checkpoints() iter.Seq2[string, *checkpoint.Checkpoint] {
+	return func(yield func(string, *checkpoint.Checkpoint) bool) {
+		for _, dir := range slices.Sorted(maps.Keys(l.folders)) {
+			if tensors := l.folders[dir].tensors; tensors != nil && !yield(dir, tensors) {
+				return
+			}
+		}
+	}
+}
+
+// Notices returns what a user should know of the checkpoints.
+func (l *Loader) Notices() []string { return l.notices }
 
 // Hold returns the checkpoints' shards by folder, and as held files. The caller
 // closes those, also after an error.
 func (l *Loader) Hold() (map[string][]messages.Shard, []*os.File, error) {
 	byFolder := map[string][]messages.Shard{}
 	var all []*os.File
-	for dir, opened := range l.checkpoints {
+	for dir, opened := range l.checkpoints() {
 		shards, files, err := opened.Hold()
 		all = append(all, files...)
 		if err != nil {
@@ -98,7 +107,7 @@ func (l *Loader) Hold() (map[string][]messages.Shard, []*os.File, error) {
 // CheckUnwritten fails if a shard has been written to since Open, or since the
 // front took the stamps in held, which may be nil.
 func (l *Loader) CheckUnwritten(held map[string][]messages.Shard) error {
-	for dir, opened := range l.checkpoints {
+	for dir, opened := range l.checkpoints() {
 		if err := opened.CheckUnwritten(held[dir]); err != nil {
 			return err
 		}
@@ -108,7 +117,7 @@ func (l *Loader) CheckUnwritten(held map[string][]messages.Shard) error {
 
 // Close closes the checkpoints.
 func (l *Loader) Close() (err error) {
-	for _, opened := range l.checkpoints {
+	for _, opened := range l.checkpoints() {
 		err = errors.Join(err, opened.Close())
 	}
 	return err
@@ -118,138 +127,41 @@ func (l *Loader) Close() (err error) {
 type Planner func(m ops.Matrix) (held ops.DType, bytes int64, err error)
 
 // AsStored plans for a back end that neither converts nor pads.
-func AsStored(m ops.Matrix) (ops.DType, int64, error) {
-	return m.DType, int64(m.Rows) * int64(m.Cols) * int64(m.DType.Bytes()), nil
-}
+func AsStored(m ops.Matrix) (ops.DType, int64, error) { return m.DType, m.Bytes(), nil }
 
 // Place lays the weights out in one region, and returns its size.
 func (l *Loader) Place(plan Planner) ([]Place, int64, error) {
-	places := make([]Place, len(l.weights))
+	places := make([]Place, len(l.entries))
 	var total int64
 	named := map[string]bool{}
-	for i, w := range l.weights {
-		if named[w.name] {
-			return nil, 0, fmt.Errorf("the model asks for two weights named %s", w.name)
+	for i, e := range l.entries {
+		if named[e.name] {
+			return nil, 0, fmt.Errorf("the model asks for two weights named %s", e.name)
 		}
-		named[w.name] = true
-		rows, cols := w.shape()
-		place := Place{Name: w.name, Rows: rows, Cols: cols, Offset: total}
-		switch w.kind {
-		case matrix:
-			var err error
-			if place.DType, place.Bytes, err = plan(w.matrix(0, Place{DType: l.formats[i]})); err != nil {
-				return nil, 0, fmt.Errorf("%s: %w", w.pieces[0].Name, err)
-			}
-		case vector:
-			place.Bytes = int64(cols * ops.F32.Bytes())
+		named[e.name] = true
+		var err error
+		if places[i], err = e.place(total, plan); err != nil {
+			return nil, 0, fmt.Errorf("%s: %w", e.pieces[0].Name, err)
 		}
-		places[i] = place
-		total += ops.Align(place.Bytes)
+		total += ops.Align(places[i].Bytes)
 	}
 	return places, total, nil
 }
 
-// Load fills the region at base, and the values of scalars in places. It tells
-// progress how many bytes are done, one call at a time. It does so within a matrix
-// too, since a table of embeddings can take minutes to come from a slow disk.
-func (l *Loader) Load(ctx context.Context, store ops.Store, base ops.Addr, places []Place, progress func(int64)) error {
-	for i := range l.weights {
-		if err := ctx.Err(); err != nil {
-			return err
+func (e *entry) place(offset int64, plan Planner) (place Place, err error) {
+	rows, cols := e.shape()
+	place = Place{Name: e.name, Rows: rows, Cols: cols, Offset: offset}
+	switch e.kind {
+	case matrix:
+		place.Groups = e.format.Groups
+		wanted := e.matrix(0, Place{DType: e.format.DType, Groups: e.format.Groups})
+		place.DType, place.Bytes, err = plan(wanted)
+		if err == nil && e.needsQuantizedRows() && place.DType != wanted.DType {
+			err = fmt.Errorf("this back end cannot hold a weight of %d x %d in %s; use --device cpu or another --tensor-parallel-size",
+				rows, cols, wanted.FormatName())
 		}
-		if err := l.load(store, &l.weights[i], base, &places[i], progress); err != nil {
-			return fmt.Errorf("load the weights: %w", err)
-		}
-		progress(places[i].Offset + ops.Align(places[i].Bytes))
+	case vector:
+		place.Bytes = int64(cols * ops.F32.Bytes())
 	}
-	return nil
-}
-
-func (l *Loader) load(store ops.Store, w *weight, base ops.Addr, place *Place, progress func(int64)) error {
-	if w.kind == matrix {
-		var doneRows int64
-		return l.loadMatrix(store, w, w.matrix(base, *place), func(rows int) {
-			doneRows += int64(rows)
-			progress(place.Offset + place.Bytes*doneRows/int64(place.Rows))
-		})
-	}
-	values, err := l.values(w)
-	if err != nil {
-		return err
-	}
-	if w.kind == scalar {
-		place.Value = values[0]
-		return nil
-	}
-	return store.Write(base+ops.Addr(place.Offset), ops.BytesOf(values))
-}
-
-// loadMatrix tells read of each run of rows that has come from the checkpoint.
-func (l *Loader) loadMatrix(store ops.Store, w *weight, m ops.Matrix, read func(rows int)) error {
-	if l.checkpoints == nil {
-		// Ranks that hold the same block must draw the same values.
-		first := w.pieces[0]
-		name := crc64.Checksum(fmt.Append(nil, first.Name, first.Rows, first.Cols), crc64.MakeTable(crc64.ISO))
-		return store.Randomize(m, ops.Random(l.seed, name), UnitBound(first))
-	}
-	parts := make([]ops.Source, len(w.pieces))
-	for i, piece := range w.pieces {
-		var err error
-		if parts[i], err = l.source(piece); err != nil {
-			return err
-		}
-	}
-	// The sums are taken while the store waits for the bus.
-	var summing sync.WaitGroup
-	defer summing.Wait()
-	summing.Go(func() {
-		for i, piece := range w.pieces {
-			l.record(piece, parts[i], read)
-		}
-	})
-	return store.Load(m, parts)
-}
-
-// UnitBound returns the bound of uniform weights with which a product keeps its
-// input's variance, so that no depth of layers overflows or dies away.
-func UnitBound(piece Piece) float32 {
-	return float32(math.Sqrt(3 / float64(piece.Shape[len(piece.Shape)-1])))
-}
-
-// values returns a vector or a scalar in host memory.
-func (l *Loader) values(w *weight) ([]float32, error) {
-	_, cols := w.shape()
-	switch {
-	case len(w.pieces) == 0:
-		return w.values, nil
-	case l.checkpoints == nil && w.kind == scalar:
-		return []float32{w.dummy}, nil
-	case l.checkpoints == nil:
-		return slices.Repeat([]float32{w.factor}, cols), nil
-	}
-	source, err := l.source(w.pieces[0])
-	if err != nil {
-		return nil, err
-	}
-	l.record(w.pieces[0], source, func(int) {})
-	values := make([]float32, cols)
-	ops.Decode(values, source.Data, source.DType)
-	for i := range values {
-		values[i] *= w.factor
-	}
-	return values, nil
-}
-
-func (l *Loader) source(piece Piece) (ops.Source, error) {
-	dtype, err := l.check(piece)
-	if err != nil {
-		return ops.Source{}, err
-	}
-	data, err := l.checkpoints[piece.Dir].Read(piece.Name)
-	if err != nil {
-		return ops.Source{}, err
-	}
-	stride := Whole(piece.Dir, piece.Name, piece.Shape...).Cols.Count
-	start := (piece.Rows.First*stride + piece.Cols.First) * dtype.Bytes()
-	return ops.Source{Data: data[start:], Rows: piece.Rows.Count, Cols: piece.Cols.Count, Stride: stride, DType: dtype}, nil
+	return place, err
 }

@@ -12,10 +12,14 @@ import (
 	"strings"
 
 	"troupe/gpu/internal/ops"
+	"troupe/gpu/internal/quant"
 )
 
 // Span is a range of rows or columns.
-type Span struct{ First, Count int }
+type Span = quant.Span
+
+// HeadName is the name of the output head's weight, where a checkpoint stores one.
+const HeadName = "lm_head.weight"
 
 // Piece is a block of one tensor, seen as rows of its last dimension.
 type Piece struct {
@@ -34,7 +38,7 @@ func Whole(dir, name string, shape ...int) Piece {
 	for _, size := range shape {
 		rows, cols = rows*cols, size
 	}
-	return Piece{Dir: dir, Name: name, Shape: shape, Rows: Span{0, rows}, Cols: Span{0, cols}}
+	return Piece{Dir: dir, Name: name, Shape: shape, Rows: Span{Count: rows}, Cols: Span{Count: cols}}
 }
 
 // WithRows narrows p to some rows.
@@ -62,9 +66,11 @@ type weight struct {
 	name   string
 	kind   kind
 	pieces []Piece
-	// Only a matrix has these.
-	use      ops.Use
-	quantize bool
+	// use is that of a matrix.
+	use ops.Use
+	// quantizable marks the matrices that --quantization converts, and that dummy weights
+	// have in the config's format. A checkpoint may have any matrix quantized.
+	quantizable bool
 	// A vector with no piece is computed: values.
 	values []float32
 	// factor multiplies a vector as it loads.
@@ -80,7 +86,12 @@ func nameOf(pieces ...Piece) string {
 	for _, piece := range pieces {
 		names = append(names, piece.Name)
 	}
-	return path.Join(pieces[0].Owner, strings.Join(slices.Compact(names), "+"))
+	names = slices.Compact(names)
+	// A layer's experts may be hundreds of tensors.
+	if last := len(names) - 1; last > 2 {
+		names = []string{names[0], "...", names[last]}
+	}
+	return path.Join(pieces[0].Owner, strings.Join(names, "+"))
 }
 
 func (w *weight) shape() (rows, cols int) {
@@ -100,7 +111,9 @@ type Place struct {
 	// Rows and Cols are its shape, which must be the one that the worker expects.
 	Rows, Cols    int
 	Offset, Bytes int64
-	DType         ops.DType
+	// DType and Groups are a matrix's format.
+	DType  ops.DType
+	Groups ops.Groups
 	// Value is a scalar, which takes no device memory.
 	Value float32
 }
@@ -113,6 +126,8 @@ type Set struct {
 	base ops.Addr
 	// places has the keeper's weights by name.
 	places map[string]Place
+	// spared has, by folder, the prefixes that were given to [Set.Spare].
+	spared map[string][]string
 }
 
 // Bound returns a Set for weights that were loaded at base.
@@ -145,14 +160,37 @@ func (s *Set) Complete() bool {
 }
 
 // Matrix returns the rows of pieces, one after another.
-func (s *Set) Matrix(use ops.Use, quantize bool, pieces ...Piece) ops.Matrix {
-	w := weight{name: nameOf(pieces...), kind: matrix, pieces: pieces, use: use, quantize: quantize}
+// Their formats must agree. quantizable marks a matrix of the text model's layers.
+func (s *Set) Matrix(use ops.Use, quantizable bool, pieces ...Piece) ops.Matrix {
+	w := weight{name: nameOf(pieces...), kind: matrix, pieces: pieces, use: use, quantizable: quantizable}
 	return w.matrix(s.base, s.add(w))
+}
+
+// Linear is [Set.Matrix] for pieces that are a module each. If the keeper found them in
+// different formats, it returns a matrix for each.
+func (s *Set) Linear(use ops.Use, quantizable bool, pieces ...Piece) []ops.Matrix {
+	if _, apart := s.places[nameOf(pieces[0])]; !apart || len(pieces) == 1 {
+		return []ops.Matrix{s.Matrix(use, quantizable, pieces...)}
+	}
+	matrices := make([]ops.Matrix, len(pieces))
+	for i, piece := range pieces {
+		matrices[i] = s.Matrix(ops.ForLinear, quantizable, piece)
+	}
+	return matrices
+}
+
+// Spare says that the model leaves out, on purpose, the tensors whose names begin with
+// that of prefix. The loader reports any other tensor that nothing reads.
+func (s *Set) Spare(prefix Piece) {
+	if s.spared == nil {
+		s.spared = map[string][]string{}
+	}
+	s.spared[prefix.Dir] = append(s.spared[prefix.Dir], prefix.Name)
 }
 
 func (w *weight) matrix(base ops.Addr, place Place) ops.Matrix {
 	rows, cols := w.shape()
-	return ops.Matrix{Addr: base + ops.Addr(place.Offset), Rows: rows, Cols: cols, DType: place.DType, Use: w.use}
+	return ops.Matrix{Addr: base + ops.Addr(place.Offset), Rows: rows, Cols: cols, DType: place.DType, Groups: place.Groups, Use: w.use}
 }
 
 // Vector returns a one-dimensional tensor times factor, in float32.
