@@ -6,6 +6,7 @@ import (
 
 	"troupe/gpu/internal/child"
 	"troupe/gpu/internal/model"
+	"troupe/gpu/internal/quant"
 	"troupe/gpu/internal/weights"
 	"troupe/messages"
 )
@@ -49,6 +50,9 @@ func Hold(setup *messages.Setup) (messages.Model, []*os.File, error) {
 	return info, files, nil
 }
 
+// QuantizationNames returns the values that [messages.Setup.Quantization] may have.
+func QuantizationNames() []string { return quant.Flags() }
+
 // inspect leaves the checkpoints open in the loader, unless it fails.
 func inspect(setup messages.Setup) (messages.Model, *weights.Loader, error) {
 	if setup.ForcedAcceptance > 0 && !setup.DummyWeights {
@@ -66,5 +70,6 @@ func inspect(setup messages.Setup) (messages.Model, *weights.Loader, error) {
 	if _, m.Info.WeightBytes, err = loader.Place(weights.AsStored); err != nil {
 		return messages.Model{}, nil, errors.Join(err, loader.Close())
 	}
+	m.Info.Notices = append(m.Info.Notices, loader.Notices()...)
 	return m.Info, loader, nil
 }

@@ -23,6 +23,7 @@ const (
 var settingsFiles = []string{
 	"config.json", "generation_config.json", "processor_config.json", "preprocessor_config.json",
 	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
+	"hf_quant_config.json", "quantize_config.json", "quant_config.json",
 }
 
 func (r repository) snapshotDir(commit string) string {

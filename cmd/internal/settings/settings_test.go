@@ -194,7 +194,7 @@ func TestRefusalsNameCauseAndFix(t *testing.T) {
 		"m " + connector(`"cpu_bytes_to_use":1,"spec_name":"TieringOffloadingSpec"`): `"spec_name" is not supported`,
 		"m " + connector(`"cpu_bytes_to_use":-1`):                                    "out of range",
 		"m --kv-cache-dtype fp8_e5m2":                                                "--kv-cache-dtype",
-		"m -q awq":                                                                   "--quantization",
+		"m -q gguf":                                                                  "--quantization",
 		"m --enable-auto-tool-choice":                                                "needs --tool-call-parser",
 		"m -sc {'model':1}":                                                          "single quotes",
 		"m -sc.method ngram":                                                         "use mtp",

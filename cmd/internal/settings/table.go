@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"troupe/cmd/internal/flags"
+	"troupe/gpu"
 )
 
 const (
@@ -56,7 +57,8 @@ func (s *Settings) modelFlags() []flags.Flag {
 		row("max-model-len", "N", flags.Custom(flags.One, s.setContext), "Prompt plus output; -1 or auto is the longest that fits"),
 		row("dtype", "TYPE", flags.Choice(&s.dtype, "auto", "bfloat16", "float16", "half", "float32", "float"), "bfloat16 on CUDA, float32 on CPU; any 16-bit type gives that"),
 		row("hf-overrides", "JSON", flags.JSON(&s.ConfigOverrides), "Changes to the model's config.json"),
-		row("quantization", "fp8", flags.Choice(&setup.Quantization, "fp8"), "Convert the weights at load"),
+		row("quantization", "NAME", flags.Choice(&setup.Quantization, gpu.QuantizationNames()...),
+			"Convert the weights at load, as with fp8, or name the checkpoint's own format"),
 		row("load-format", "FORMAT", flags.Choice(&s.loadFormat, loadFormats...), "safetensors, or dummy for random weights"),
 		row("seed", "N", flags.Int(&setup.Seed, 0, math.MaxInt64), "Seed of dummy weights"),
 	}

@@ -27,15 +27,15 @@ func buildDrafter(b builder, target *Model) (*Drafter, error) {
 	}
 	b.dir = b.setup.DrafterDir
 	b.owner = "drafter"
-	if b.contents, err = readContents(b.setup, b.dir); err != nil {
-		return nil, err
-	}
+	// A drafter for another model is the first thing to hear of, even if its weights are missing.
+	var contentsErr error
+	b.contents, contentsErr = readContents(b.setup, b.dir)
 	d, err := b.exact().drafter(file, target)
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot draft for %s: %w; name the model's own assistant in --speculative-config",
 			b.dir, b.setup.ModelDir, err)
 	}
-	return d, nil
+	return d, contentsErr
 }
 
 func (b builder) drafter(file *config, target *Model) (*Drafter, error) {

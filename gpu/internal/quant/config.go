@@ -141,6 +141,16 @@ func decode[T any](raw json.RawMessage, value *T) error {
 	return checkpoint.Explain(json.Unmarshal(raw, value))
 }
 
+// Flags returns every value of --quantization, sorted.
+func Flags() []string {
+	flags := slices.Collect(maps.Keys(conversions))
+	for _, family := range methods {
+		flags = append(flags, family.flags...)
+	}
+	slices.Sort(flags)
+	return slices.Compact(flags)
+}
+
 // CheckFlag refuses a value of --quantization that does not name this checkpoint's family.
 func (c *Config) CheckFlag(flag string) error {
 	if flag == "" || slices.Contains(methods[c.Method].flags, flag) {
