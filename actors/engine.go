@@ -15,10 +15,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"troupe/actors/internal/cache"
 	"troupe/actors/internal/host"
 	"troupe/actors/internal/mail"
 	"troupe/actors/internal/process"
-	"troupe/actors/internal/scheduler"
 	"troupe/actors/internal/supervisor"
 	"troupe/messages"
 	"troupe/tracing"
@@ -148,7 +148,7 @@ func (e *Engine) publish(status mail.Status) {
 			pages := status.Pages
 			e.capacity = Capacity{
 				DevicePages: pages[messages.Device], HostPages: pages[messages.Host], Device: status.Device,
-				Tokens: e.config.Layout.CapacityTokens(pages[messages.Device], scheduler.PeakChunk(nil, e.config.Setup.DraftTokens)),
+				Tokens: e.config.Layout.CapacityTokens(pages[messages.Device], cache.PeakChunk(nil, e.config.Setup.DraftTokens)),
 			}
 		}
 		if status.Cause != "" {

@@ -3,7 +3,7 @@ package actors
 import (
 	"fmt"
 
-	"troupe/actors/internal/scheduler"
+	"troupe/actors/internal/cache"
 	"troupe/actors/internal/shared"
 	"troupe/actors/internal/supervisor"
 	"troupe/messages"
@@ -120,11 +120,11 @@ func (e *Engine) start(number uint64, r messages.Request, prompt *shared.Prompt,
 // fit returns how many positions r may have, or why its prompt can never run.
 func (e *Engine) fit(r *messages.Request) (int, error) {
 	setup := &e.config.Setup
-	if image := scheduler.PeakChunk(r.Images, 0); image > setup.MaxStepTokens {
+	if image := cache.PeakChunk(r.Images, 0); image > setup.MaxStepTokens {
 		return 0, fmt.Errorf("%w: an image of %d tokens must be computed in one step of at most %d; "+
 			"lower max_soft_tokens or raise --max-num-batched-tokens", messages.ErrTooLong, image, setup.MaxStepTokens)
 	}
-	capacity := e.config.Layout.CapacityTokens(e.capacity.DevicePages, scheduler.PeakChunk(r.Images, setup.DraftTokens))
+	capacity := e.config.Layout.CapacityTokens(e.capacity.DevicePages, cache.PeakChunk(r.Images, setup.DraftTokens))
 	if len(r.Prompt) > capacity {
 		return 0, fmt.Errorf("%w: the prompt has %d tokens, but with this KV cache the maximum context length is %d tokens; "+
 			"shorten the prompt, or raise --gpu-memory-utilization or --kv-cache-memory-bytes", messages.ErrTooLong, len(r.Prompt), capacity)

@@ -8,6 +8,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"troupe/actors/internal/blockgroup"
+	"troupe/actors/internal/cache"
 	"troupe/actors/internal/child"
 	"troupe/actors/internal/host"
 	"troupe/actors/internal/machine"
@@ -32,7 +33,7 @@ import (
 // Tables returns the transitions of every kind of actor.
 func Tables() []tracing.Table {
 	return []tracing.Table{
-		request.Table.Table, scheduler.Table.Table, blockgroup.Table.Table, transfer.Table.Table,
+		request.Table.Table, scheduler.Table.Table, blockgroup.Transitions.Table, transfer.Table.Table,
 		child.WorkerTable.Table, child.KeeperTable.Table, supervisor.Table.Table,
 	}
 }
@@ -72,20 +73,14 @@ func (e *Engine) spawnSupervisor() {
 
 func (e *Engine) spawnScheduler(parent actor.Context, start mail.StartScheduler) {
 	c := &e.config
-	config := scheduler.Config{
+	kv := cache.New(start.Epoch, cache.Config{
 		Layout: c.Layout, Ranks: c.Setup.Ranks(), Pages: start.Pages, PrefixCaching: c.PrefixCaching,
 		MaxStepTokens: c.Setup.MaxStepTokens, MaxStepRows: c.Setup.MaxStepRows, DraftTokens: c.Setup.DraftTokens,
-		StallTokens: c.StallTokens, DraftBudgetTokens: c.DraftBudgetTokens,
-	}
-	var m *scheduler.Machine
+	})
+	m := scheduler.New(start.Epoch, scheduler.Config{StallTokens: c.StallTokens, DraftBudgetTokens: c.DraftBudgetTokens}, kv)
 	e.stage.Spawn(parent, mail.Scheduler(start.Epoch), host.Role{
 		Inline: true,
-		Make: func(ctx actor.Context) machine.Machine {
-			m = scheduler.New(start.Epoch, config, func(group blockgroup.Config) scheduler.Port {
-				return blockgroup.Spawn(ctx, group, c.Recorder)
-			})
-			return m
-		},
+		Make:   made(m),
 		Observe: func() {
 			// A halted scheduler may linger beside the next epoch's.
 			if m.State != tracing.Halted {
@@ -95,7 +90,7 @@ func (e *Engine) spawnScheduler(parent actor.Context, start mail.StartScheduler)
 		Do: func(ctx actor.Context, effect mail.Message) {
 			switch effect := effect.(type) {
 			case mail.StartTransfer:
-				role := host.Role{Make: made(transfer.New(effect.Copy, config.Ranks))}
+				role := host.Role{Make: made(transfer.New(effect.Copy, c.Setup.Ranks()))}
 				e.stage.Spawn(ctx, mail.Transfer(start.Epoch, effect.Copy.ID), role)
 			case mail.Acknowledge:
 				effect.Done()

@@ -34,7 +34,9 @@ type WaitReason string
 
 // The reasons to wait. A request with no Deferred note waits for its turn.
 const (
-	WaitPages    WaitReason = "kv-pages"
+	// WaitKV is the wait for room in the cache, and WaitPages another name for it.
+	WaitKV       WaitReason = "kv-pages"
+	WaitPages               = WaitKV
 	WaitSlots    WaitReason = "max-num-seqs"
 	WaitRecovery WaitReason = "recovery"
 	// WaitCanary is the wait of a request that fails as the culprit if a canary passes.

@@ -24,50 +24,48 @@ func breaks(invariant int) string { return fmt.Sprintf("invariant %d ", invarian
 
 var plants = []plant{
 	{"a lookup holds only when its group allocates", breaks(6), []edit{
-		{"blockgroup/machine.go", "	made ", "	late []func()\n	made "},
-		{"blockgroup/machine.go", "		timed.Command.apply(m)", `
-			switch timed.Command.(type) {
-			case Offer, Evict:
-			default:
-				for _, hold := range m.late { hold() }
-				m.late = nil
+		{"blockgroup/table.go", "	first  int\n", "first int\nlate []*block\n"},
+		{"blockgroup/lookup.go", "	t.group.hold(b, t.owner)", `
+			if PLANTED && t.group.Kind == messages.Full { t.late = append(t.late, b) } else { t.group.hold(b, t.owner) }`},
+		{"blockgroup/table.go", "func (t *Table) Trim(end int) {", `
+			func (t *Table) HoldLate() {
+				for _, b := range t.late {
+					if b.state == tracing.Free { b.state = tracing.Held }
+					t.group.hold(b, t.owner)
+				}
+				t.late = nil
 			}
-			timed.Command.apply(m)`},
-		{"blockgroup/lookup.go", "	m.hold(b, byRequest(request))", `
-			hold := func() {
-				if b.state == tracing.Free { b.state = tracing.Held }
-				m.hold(b, byRequest(request))
-			}
-			if PLANTED && m.Group == messages.Full { m.late = append(m.late, hold) } else { hold() }`},
+			func (t *Table) Trim(end int) {
+				if end < t.End() { t.HoldLate() }`},
+		{"blockgroup/transfer.go", "	g := t.group\n", "t.HoldLate()\ng := t.group\n"},
+		{"cache/admit.go", "	c.markPoints(s, longest)", "s.tables[0].HoldLate()\nc.markPoints(s, longest)"},
 	}},
 	{"a freed page is lost", breaks(1), []edit{
-		{"scheduler/pool.go", "		p.free[tier] = append(p.free[tier], pages...)",
-			`if _, drop := batch[len(batch)-1].Command.(blockgroup.Drop); PLANTED && drop && len(pages) > 0 { pages = pages[1:] }
-			p.free[tier] = append(p.free[tier], pages...)`},
+		{"blockgroup/block.go", "	g.move(b, action, tracing.Owner{}, tracing.Free)", `
+			if PLANTED && action == tracing.Discard { g.shared.Free[b.tier] = g.shared.Free[b.tier][1:] }
+			g.move(b, action, tracing.Owner{}, tracing.Free)`},
 	}},
 	{"a cancelled request frees its blocks under a step", breaks(2), []edit{
-		{"scheduler/queue.go", "case j.inStep:", "case j.inStep && !PLANTED:"},
+		{"scheduler/queue.go", "case j.state == stepping:", "case j.state == stepping && !PLANTED:"},
 	}},
 	{"an epoch begins under the last one's step", breaks(2), []edit{
 		{"supervisor/restart.go", "	return quiet\n", "return quiet || PLANTED\n"},
 	}},
 	{"a request leaves without releasing", breaks(3), []edit{
-		{"scheduler/queue.go", "	m.pool.tellAll(blockgroup.Drop{Request: j.Request})",
-			"if !PLANTED || !j.leaving { m.pool.tellAll(blockgroup.Drop{Request: j.Request}) }"},
+		{"cache/sequence.go", "	s.release()\n", "if !PLANTED || reason != Finished { s.release() }\n"},
 	}},
 	{"a failed copy is committed", breaks(4), []edit{
-		{"blockgroup/transfer.go", "case c.Outcome == mail.Committed:", "case c.Outcome == mail.Committed || PLANTED:"},
+		{"blockgroup/transfer.go", "case outcome == mail.Committed:", "case outcome == mail.Committed || PLANTED:"},
 	}},
 	{"the window slides one position early", breaks(5), []edit{
-		{"scheduler/row.go", "	if m.Layout.Groups() == 1 ||",
-			"if PLANTED { first = m.Layout.FirstBlock(messages.Window, j.computed+1) }\nif m.Layout.Groups() == 1 ||"},
+		{"cache/sequence.go", "		table.Slide(", "positions := positions\nif PLANTED { positions++ }\ntable.Slide("},
 	}},
 	{"a hit ends inside an image", breaks(6), []edit{
 		{"blockgroup/lookup.go", "position); inside {", "position); inside && !PLANTED {"},
 	}},
 	{"a rejected draft is committed", breaks(7), []edit{
-		{"scheduler/points.go", "	if !m.PrefixCaching ||",
-			"if PLANTED && len(j.next.Drafts) > 0 && !j.prefilling() { end = min(j.end, j.Tokens.Len()/messages.BlockTokens) }\nif !m.PrefixCaching ||"},
+		{"scheduler/result.go", "		m.cache.Commit(j.Request, j.computed)",
+			"if PLANTED && len(result.Result.Tokens) <= result.Row.Drafts { m.cache.Commit(j.Request, j.computed+1) } else { m.cache.Commit(j.Request, j.computed) }"},
 	}},
 	{"a transfer ends with its first rank", breaks(8), []edit{
 		{"transfer/machine.go", "slices.Contains(m.reported, false)", "slices.Contains(m.reported, false) && !PLANTED"},
@@ -77,7 +75,7 @@ var plants = []plant{
 			if PLANTED { out.Send(mail.Scheduler(m.Epoch), mail.TransferEnded{Transfer: m.ID, Outcome: mail.Abandoned}) }`},
 	}},
 	{"a new worker is trusted to know the old one's slots", breaks(9), []edit{
-		{"scheduler/recover.go", "= false, false, j.ready", "= false, j.started && PLANTED, j.ready"},
+		{"scheduler/recover.go", "j.slotStarted = false", "j.slotStarted = j.slotStarted && PLANTED"},
 	}},
 	{"a retry forgets a delivered token", breaks(10), []edit{
 		{"request/submit.go", "	r := &t.Request\n", "if PLANTED && len(t.output) > 0 && t.constraint == nil { t.output = t.output[:len(t.output)-1] }\nr := &t.Request\n"},
@@ -89,7 +87,7 @@ var plants = []plant{
 		{"scheduler/result.go", "slices.Contains(f.reported, false)", "slices.Contains(f.reported, false) && !(PLANTED && f.reported[0])"},
 	}},
 	{"a refused request keeps its pins", breaks(12), []edit{
-		{"scheduler/seat.go", "		m.unpin(j)", "if !PLANTED { m.unpin(j) }"},
+		{"cache/admit.go", "		s.release()\n		c.refusal", "if !PLANTED { s.release() }\nc.refusal"},
 	}},
 	{"a reply takes a slot from one that has just one more", breaks(13), []edit{
 		{"scheduler/order.go", "a.choicesBefore < b.choicesBefore", "(a.choicesBefore < b.choicesBefore || PLANTED && a.choicesBefore == b.choicesBefore)"},
@@ -123,10 +121,10 @@ var plants = []plant{
 		{"chain/chain.go", "		data = binary.LittleEndian.AppendUint64(", "if PLANTED { continue }\ndata = binary.LittleEndian.AppendUint64("},
 	}},
 	{"stores that overlapped a device fault are trusted", "wrong read", []edit{
-		{"scheduler/recover.go", "	if f == nil {\n		return", "if f == nil || PLANTED {\nreturn"},
+		{"cache/distrust.go", "			part.Forget()", "if !PLANTED { part.Forget() }"},
 	}},
 	{"a request that does not fit is never tried again", "hang", []edit{
-		{"scheduler/seat.go", "	if m.blocked == j {", "if m.blocked == j || PLANTED && j.reason == tracing.WaitPages {"},
+		{"scheduler/admit.go", "	reason = tracing.WaitKV\n", "reason = tracing.WaitKV\nif PLANTED && j.reason == reason { return reason }\n"},
 	}},
 }
 

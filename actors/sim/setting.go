@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"troupe/actors/internal/cache"
 	"troupe/actors/internal/scheduler"
 	"troupe/messages"
 )
@@ -29,7 +30,8 @@ const (
 
 // setting is what a seed draws before the run.
 type setting struct {
-	scheduler.Config
+	cache.Config
+	Scheduler             scheduler.Config
 	Clients, CreditTokens int
 	// FaultEvery is the mean time between faults, or 0 for none.
 	FaultEvery time.Duration
@@ -64,8 +66,8 @@ func drawSetting(d dice) setting {
 		PagesPerBlock: [messages.MaxGroups]int{1, oneOf(d, 1, 1, 5, 5, 10, 10, 0)},
 	}
 	s.Ranks, s.PrefixCaching = oneOf(d, 1, 1, 2, 2, 4), !d.oneIn(12)
-	s.MaxStepTokens, s.MaxStepRows, s.StallTokens = oneOf(d, largestImage, 64, 256), oneOf(d, 2, 8, 32), oneOf(d, 0, 0, 16)
-	s.DraftTokens, s.DraftBudgetTokens = oneOf(d, 0, 1, 4, 4, 8), oneOf(d, 16, 128)
+	s.MaxStepTokens, s.MaxStepRows, s.Scheduler.StallTokens = oneOf(d, largestImage, 64, 256), oneOf(d, 2, 8, 32), oneOf(d, 0, 0, 16)
+	s.DraftTokens, s.Scheduler.DraftBudgetTokens = oneOf(d, 0, 1, 4, 4, 8), oneOf(d, 16, 128)
 	// From a pool that barely fits one request to one that fits a dozen.
 	s.Pages[messages.Device] = s.Layout.PeakPages(oneOf(d, 128, 256), largestImage)*oneOf(d, 1, 1, 2, 3, 12) + d.IntN(10)
 	s.Pages[messages.Host] = s.Pages[messages.Device] * oneOf(d, 0, 1, 4, 8, 32) / 2
@@ -74,5 +76,5 @@ func drawSetting(d dice) setting {
 
 // capacity returns the longest request with these images that fits the pool.
 func (s *setting) capacity(images []messages.Image) int {
-	return s.Layout.CapacityTokens(s.Pages[messages.Device], scheduler.PeakChunk(images, s.DraftTokens))
+	return s.Layout.CapacityTokens(s.Pages[messages.Device], cache.PeakChunk(images, s.DraftTokens))
 }

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"troupe/actors/internal/blockgroup"
+	"troupe/actors/internal/cache"
 	"troupe/actors/internal/child"
 	"troupe/actors/internal/machine"
 	"troupe/actors/internal/mail"
@@ -131,9 +131,7 @@ func (a *actor) CarryOut(e machine.Envelope) {
 func (w *world) forSupervisor(effect mail.Message) {
 	switch effect := effect.(type) {
 	case mail.StartScheduler:
-		w.scheduler = scheduler.New(effect.Epoch, w.setting.Config, func(config blockgroup.Config) scheduler.Port {
-			return port{blockgroup.New(config), machine.NewOut(w.recorder)}
-		})
+		w.scheduler = scheduler.New(effect.Epoch, w.setting.Scheduler, cache.New(effect.Epoch, w.setting.Config))
 		w.spawn(mail.Scheduler(effect.Epoch), w.scheduler, w.forScheduler)
 	case mail.StopScheduler:
 		delete(w.actors, mail.Scheduler(effect.Epoch))
@@ -158,18 +156,4 @@ func (w *world) stopTransfers() {
 		delete(w.actors, address)
 	}
 	w.transfers = nil
-}
-
-// port calls a group directly. Its actor answers only the scheduler, which
-// waits, so there is no other order of events to explore.
-type port struct {
-	group *blockgroup.Machine
-	out   *machine.Out
-}
-
-func (p port) Ask(batch blockgroup.Batch) (answer blockgroup.Answer) {
-	if failure := p.out.Guard(func() { answer = p.group.Apply(batch, p.out) }); failure != nil {
-		panic(failure)
-	}
-	return answer
 }

@@ -14,156 +14,197 @@ type block struct {
 	tracing.Block
 	tier  messages.Tier
 	state tracing.State
+	// holds has each owner that keeps the block from being evicted.
 	holds []tracing.Owner
-	rank  Rank
+	// heldAt is the block's index in [tier.held], while it has a hold.
+	heldAt int
+	// rank is what the block is worth.
+	rank Rank
 	// promptEnd is where the prompt of the request that computed the block ends.
 	promptEnd int
 
+	// findable is set while the block is in [tier.findable].
 	findable bool
 	// forgotten blocks never become findable, and nor do copies of them.
-	forgotten  bool
+	forgotten bool
+	// wantsStore is set while the block waits in [Group.unstored].
 	wantsStore bool
 
-	// An idle block is in its tier's eviction order.
-	idle         bool
-	usedAt       uint64
+	// idle is set while the block is in its tier's eviction order.
+	idle bool
+	// usedAt is [Shared.uses] at the block's last use.
+	usedAt uint64
+	// older and newer are its neighbors in that order.
 	older, newer *block
 }
 
-// run is the record that like transitions of further blocks are added to.
-type run struct {
-	row    tracing.Transition
-	detail *tracing.Blocks
-}
-
-func (m *Machine) move(b *block, action tracing.BlockAction, owner tracing.Owner, to tracing.State) {
-	row := tracing.Transition{From: b.state, Event: event(action), To: to}
-	if m.last.row != row || m.last.detail.Owner != owner || m.last.detail.Tier != b.tier {
-		Table.Require(row)
-		m.last = run{row, &tracing.Blocks{Action: action, Group: m.Group, Tier: b.tier, Owner: owner}}
-		m.out.Record(tracing.Record{
-			Epoch: m.Epoch, Actor: tracing.BlockGroup, ID: uint64(m.Group),
-			From: row.From, Event: row.Event, To: to, Detail: m.last.detail,
+// move records a transition of b. If the last record is of the same transition,
+// b is added to that one.
+func (g *Group) move(b *block, action tracing.BlockAction, owner tracing.Owner, to tracing.State) {
+	detail := g.openRecord(b, action, owner, to)
+	if detail == nil {
+		Transitions.Require(tracing.Transition{From: b.state, Event: event(action), To: to})
+		detail = &tracing.Blocks{Action: action, Group: g.Kind, Tier: b.tier, Owner: owner}
+		g.shared.Out.Record(tracing.Record{
+			Epoch: g.Epoch, Actor: tracing.BlockGroup, ID: uint64(g.Kind),
+			From: b.state, Event: event(action), To: to, Detail: detail,
 		})
 	}
-	m.last.detail.Blocks = append(m.last.detail.Blocks, b.Block)
+	detail.Blocks = append(detail.Blocks, b.Block)
 	b.state = to
 }
 
-// allocate makes a held block on the first pages of pages, and returns the rest.
-func (m *Machine) allocate(
-	in messages.Tier, index int, pages []messages.Page, owner tracing.Owner, state tracing.State,
-) (*block, []messages.Page) {
-	m.made++
-	size := m.pagesPerBlock()
-	b := &block{tier: in, state: tracing.Free, holds: []tracing.Owner{owner}}
-	b.ID = tracing.BlockID(m.made*messages.MaxGroups + uint64(m.Group))
-	b.Index, b.Pages = index, slices.Clone(pages[:size])
-	m.tiers[in].blocks[b.ID] = b
-	m.counts.Holds++
-	m.move(b, tracing.Allocate, owner, state)
-	return b, pages[size:]
+// openRecord returns the detail of the last record, if that has not been checked
+// yet and is of this transition. Otherwise it returns nil.
+func (g *Group) openRecord(b *block, action tracing.BlockAction, owner tracing.Owner, to tracing.State) *tracing.Blocks {
+	last := g.shared.Out.Unchecked()
+	if last == nil || last.From != b.state || last.To != to {
+		return nil
+	}
+	detail, ok := last.Detail.(*tracing.Blocks)
+	if !ok || detail.Action != action || detail.Group != g.Kind || detail.Tier != b.tier || detail.Owner != owner {
+		return nil
+	}
+	return detail
 }
 
-func (m *Machine) hold(b *block, owner tracing.Owner) {
+// allocate makes a held block on free pages, of which there must be enough.
+func (g *Group) allocate(in messages.Tier, index int, owner tracing.Owner, state tracing.State) *block {
+	free := g.shared.Free[in]
+	left := len(free) - g.PagesPerBlock()
+	pages := slices.Clone(free[left:])
+	slices.Reverse(pages)
+	g.shared.Free[in] = free[:left]
+
+	g.shared.lastBlock++
+	b := &block{Block: tracing.Block{ID: g.shared.lastBlock, Index: index, Pages: pages}, tier: in, state: tracing.Free}
+	g.addHold(b, owner)
+	g.move(b, tracing.Allocate, owner, state)
+	return b
+}
+
+func (g *Group) hold(b *block, owner tracing.Owner) {
 	to := b.state
 	if b.idle {
-		m.tiers[b.tier].idle.remove(b)
+		g.tiers[b.tier].idle.remove(b)
 		to = tracing.Held
 	}
+	g.addHold(b, owner)
+	g.move(b, tracing.Hold, owner, to)
+}
+
+func (g *Group) addHold(b *block, owner tracing.Owner) {
+	if t := &g.tiers[b.tier]; len(b.holds) == 0 {
+		b.heldAt = len(t.held)
+		t.held = append(t.held, b)
+	}
 	b.holds = append(b.holds, owner)
-	m.counts.Holds++
-	m.move(b, tracing.Hold, owner, to)
+	g.holds++
+}
+
+func (g *Group) removeHold(b *block, owner tracing.Owner) {
+	at := slices.Index(b.holds, owner)
+	if at < 0 {
+		panic(fmt.Sprintf("%s %d has no hold on block %d", owner.Actor, owner.ID, b.ID))
+	}
+	b.holds = slices.Delete(b.holds, at, at+1)
+	g.holds--
+	if t := &g.tiers[b.tier]; len(b.holds) == 0 {
+		last := len(t.held) - 1
+		t.held[b.heldAt] = t.held[last]
+		t.held[b.heldAt].heldAt = b.heldAt
+		t.held = slices.Delete(t.held, last, last+1)
+	}
 }
 
 // release ends owner's holds. The last block goes first, so that a prefix is
 // evicted from its end.
-func (m *Machine) release(blocks []*block, owner tracing.Owner) {
+func (g *Group) release(blocks []*block, owner tracing.Owner) {
 	for _, b := range blocks {
-		m.standIn(b, owner)
+		g.standIn(b, owner)
 	}
 	for _, b := range slices.Backward(blocks) {
-		at := slices.Index(b.holds, owner)
-		if at < 0 {
-			panic(fmt.Sprintf("%s %d has no hold on block %d", owner.Actor, owner.ID, b.ID))
-		}
-		b.holds = slices.Delete(b.holds, at, at+1)
-		m.counts.Holds--
+		g.removeHold(b, owner)
 		to := b.state
 		if to == tracing.Held && len(b.holds) == 0 {
 			to = tracing.Cached
 		}
-		m.move(b, tracing.Release, owner, to)
+		g.move(b, tracing.Release, owner, to)
 	}
 	for _, b := range slices.Backward(blocks) {
 		if len(b.holds) == 0 {
-			m.rest(b, owner)
+			g.cacheOrFree(b, owner)
 		}
 	}
 }
 
 // standIn publishes a private block whose findable twin has gone meanwhile.
-func (m *Machine) standIn(b *block, owner tracing.Owner) {
+func (g *Group) standIn(b *block, owner tracing.Owner) {
 	if b.Content != nil && !b.findable {
-		m.publish(b, owner)
+		g.publish(b, owner)
 	}
 }
 
-// rest caches or frees a block that nothing holds.
-func (m *Machine) rest(b *block, owner tracing.Owner) {
+// cacheOrFree puts a block that nothing holds in the eviction order, or frees it
+// if no lookup could find it.
+func (g *Group) cacheOrFree(b *block, owner tracing.Owner) {
 	if b.findable {
-		m.tiers[b.tier].idle.add(b, m.now)
+		g.addIdle(b)
 	}
 	if b.Content != nil && owner.Actor == tracing.Request {
 		// The use counts for every copy of the content, or the host tier would
 		// lose what is most used.
-		m.copies(b.Content, m.touch)
+		g.copies(b.Content, g.touch)
 	}
 	if !b.findable {
-		m.free(b, tracing.Discard)
+		g.free(b, tracing.Discard)
 	}
 }
 
-func (m *Machine) commit(b *block, content *tracing.Content, owner tracing.Owner) {
+func (g *Group) addIdle(b *block) {
+	g.shared.uses++
+	g.tiers[b.tier].idle.add(b, g.shared.uses)
+}
+
+func (g *Group) commit(b *block, content *tracing.Content, owner tracing.Owner) {
 	b.Content = content
-	m.move(b, tracing.Commit, owner, tracing.Held)
+	g.move(b, tracing.Commit, owner, tracing.Held)
 }
 
 // publish makes a block findable, unless another with its name already is.
-func (m *Machine) publish(b *block, owner tracing.Owner) {
-	findable := m.tiers[b.tier].findable
+func (g *Group) publish(b *block, owner tracing.Owner) {
+	findable := g.tiers[b.tier].findable
 	if b.forgotten || findable[b.Content.Hash] != nil {
 		return
 	}
-	findable[b.Content.Hash], b.findable = b, true
-	m.move(b, tracing.Publish, owner, b.state)
-	m.considerStore(b)
+	findable[b.Content.Hash] = b
+	b.findable = true
+	g.move(b, tracing.Publish, owner, b.state)
+	g.considerStore(b)
 }
 
-func (m *Machine) withdraw(b *block) {
+func (g *Group) withdraw(b *block) {
 	if !b.findable {
 		return
 	}
-	delete(m.tiers[b.tier].findable, b.Content.Hash)
+	delete(g.tiers[b.tier].findable, b.Content.Hash)
 	b.findable = false
-	m.dropStore(b)
-	m.move(b, tracing.Withdraw, tracing.Owner{}, b.state)
+	g.dropStore(b)
+	g.move(b, tracing.Withdraw, tracing.Owner{}, b.state)
 }
 
-func (m *Machine) free(b *block, action tracing.BlockAction) {
-	t := &m.tiers[b.tier]
+func (g *Group) free(b *block, action tracing.BlockAction) {
 	if b.idle {
-		t.idle.remove(b)
+		g.tiers[b.tier].idle.remove(b)
 	}
-	delete(t.blocks, b.ID)
-	m.answer.Freed[b.tier] = append(m.answer.Freed[b.tier], b.Pages...)
-	m.move(b, action, tracing.Owner{}, tracing.Free)
+	g.shared.Free[b.tier] = append(g.shared.Free[b.tier], b.Pages...)
+	g.move(b, action, tracing.Owner{}, tracing.Free)
 }
 
 // copies visits the findable blocks with this content, device first.
-func (m *Machine) copies(content *tracing.Content, visit func(*block)) {
-	for i := range m.tiers {
-		if b := m.tiers[i].findable[content.Hash]; b != nil {
+func (g *Group) copies(content *tracing.Content, visit func(*block)) {
+	for i := range g.tiers {
+		if b := g.tiers[i].findable[content.Hash]; b != nil {
 			visit(b)
 		}
 	}

@@ -1,96 +1,112 @@
 package blockgroup
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 
+	"troupe/messages"
 	"troupe/tracing"
 )
 
 // rerank also counts as a use.
-func (m *Machine) rerank(b *block, rank Rank) {
+func (g *Group) rerank(b *block, rank Rank) {
 	if !b.idle {
 		b.rank = rank
 		return
 	}
-	idle := &m.tiers[b.tier].idle
-	idle.remove(b)
+	g.tiers[b.tier].idle.remove(b)
 	b.rank = rank
-	idle.add(b, m.now)
+	g.addIdle(b)
 }
 
-func (m *Machine) touch(b *block) { m.rerank(b, b.rank) }
+func (g *Group) touch(b *block) { g.rerank(b, b.rank) }
 
-func (m *Machine) raise(content *tracing.Content, rank Rank) {
-	m.copies(content, func(b *block) {
-		m.rerank(b, max(b.rank, rank))
-		m.considerStore(b)
+func (g *Group) raise(content *tracing.Content, rank Rank) {
+	g.copies(content, func(b *block) {
+		g.rerank(b, max(b.rank, rank))
+		g.considerStore(b)
 	})
 }
 
-func (c Keep) apply(m *Machine) {
-	for _, content := range c.Contents {
-		m.raise(content, c.Rank)
+// Keep raises the blocks named by contents to a rank.
+func (g *Group) Keep(contents []*tracing.Content, rank Rank) {
+	for _, content := range contents {
+		g.raise(content, rank)
 	}
 }
 
-func (c Demote) apply(m *Machine) {
-	for _, content := range c.Contents {
-		m.copies(content, func(b *block) {
+// Demote makes the named blocks Spare, unless they are Branch.
+func (g *Group) Demote(contents []*tracing.Content) {
+	for _, content := range contents {
+		g.copies(content, func(b *block) {
 			if b.rank != Branch {
-				m.rerank(b, Spare)
-				m.dropStore(b)
+				g.rerank(b, Spare)
+				g.dropStore(b)
 			}
 		})
 	}
 }
 
-func (c Offer) apply(m *Machine) {
-	size := m.pagesPerBlock()
-	for b := range m.tiers[c.Tier].idle.first((c.Pages + size - 1) / size) {
-		m.answer.Victims = append(m.answer.Victims, Victim{Rank: b.evictionRank(), UsedAt: b.usedAt})
-	}
+// Victim is a block's place in the eviction order.
+type Victim struct {
+	rank   Rank
+	usedAt uint64
 }
 
-func (c Evict) apply(m *Machine) {
-	victims := slices.Collect(m.tiers[c.Tier].idle.first(c.Blocks))
+// Before reports whether v should be evicted before other.
+func (v Victim) Before(other Victim) bool {
+	if v.rank != other.rank {
+		return v.rank < other.rank
+	}
+	return v.usedAt < other.usedAt
+}
+
+// Victims lists, in eviction order, enough idle blocks to cover some pages, or
+// all if there are too few.
+func (g *Group) Victims(in messages.Tier, pages int) (victims []Victim) {
+	size := g.PagesPerBlock()
+	for b := range g.tiers[in].idle.first((pages + size - 1) / size) {
+		victims = append(victims, Victim{rank: b.evictionRank(), usedAt: b.usedAt})
+	}
+	return victims
+}
+
+// Evict frees the first blocks of that order.
+func (g *Group) Evict(in messages.Tier, blocks int) {
+	victims := slices.Collect(g.tiers[in].idle.first(blocks))
 	for _, b := range victims {
-		m.withdraw(b)
+		g.withdraw(b)
 	}
 	for _, b := range victims {
-		m.free(b, tracing.Evict)
+		g.free(b, tracing.Evict)
 	}
 }
 
 // forget frees the blocks that are idle, and the rest once they are released.
-func (m *Machine) forget(blocks []*block) {
+func (g *Group) forget(blocks []*block) {
 	for _, b := range blocks {
 		b.forgotten = true
-		m.withdraw(b)
+		g.withdraw(b)
 	}
 	for _, b := range blocks {
 		if b.idle {
-			m.free(b, tracing.Discard)
+			g.free(b, tracing.Discard)
 		}
 	}
 }
 
-func (c Forget) apply(m *Machine) {
+// Forget makes the named blocks of a tier unfindable for good.
+func (g *Group) Forget(in messages.Tier, contents []*tracing.Content) {
 	var blocks []*block
-	for _, content := range c.Contents {
-		if b := m.tiers[c.Tier].findable[content.Hash]; b != nil {
+	for _, content := range contents {
+		if b := g.tiers[in].findable[content.Hash]; b != nil {
 			blocks = append(blocks, b)
 		}
 	}
-	m.forget(blocks)
+	g.forget(blocks)
 }
 
-func (c ForgetHeld) apply(m *Machine) { m.forget(m.table(c.Request).blocks) }
-
-func (c ForgetAll) apply(m *Machine) {
-	// Sorted, so that a simulation replays exactly.
-	m.forget(slices.SortedFunc(maps.Values(m.tiers[c.Tier].blocks), func(a, b *block) int {
-		return cmp.Compare(a.ID, b.ID)
-	}))
+// ForgetAll does that to every block of a tier, published or not.
+func (g *Group) ForgetAll(in messages.Tier) {
+	t := &g.tiers[in]
+	g.forget(slices.AppendSeq(slices.Clone(t.held), t.idle.first(t.idle.size)))
 }

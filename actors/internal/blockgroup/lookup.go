@@ -7,57 +7,66 @@ import (
 )
 
 // find returns the block with this content, from the device if it is there.
-func (m *Machine) find(content *tracing.Content) *block {
-	if b := m.tiers[messages.Device].findable[content.Hash]; b != nil {
+func (g *Group) find(content *tracing.Content) *block {
+	if b := g.tiers[messages.Device].findable[content.Hash]; b != nil {
 		return b
 	}
-	return m.tiers[messages.Host].findable[content.Hash]
+	return g.tiers[messages.Host].findable[content.Hash]
 }
 
-// take adds a found block to the request's table and to the answer, held.
-// It queues no store: the admission may yet fail, and a store's holds could then
-// make the next attempt fail too, without end.
-func (m *Machine) take(request uint64, b *block) {
-	m.hold(b, byRequest(request))
-	t := m.table(request)
+// take adds a found block to the table, held. It queues no store: the admission
+// may yet fail, and a store's holds could then make the next attempt fail too,
+// without end.
+func (t *Table) take(b *block) {
+	t.group.hold(b, t.owner)
 	t.blocks = append(t.blocks, b)
-	m.answer.Hit.Blocks = append(m.answer.Hit.Blocks, Found{Tier: b.tier, Pages: b.Pages})
-	m.answer.Hit.PromptEnd = b.promptEnd
 }
 
-func (c Pin) apply(m *Machine) {
-	for _, content := range c.Contents {
-		b := m.find(content)
+// PromptEnd returns where the prompt ends of the request that computed the
+// table's last block, or 0 if the table is empty.
+func (t *Table) PromptEnd() int {
+	if len(t.blocks) == 0 {
+		return 0
+	}
+	return t.blocks[len(t.blocks)-1].promptEnd
+}
+
+// Pin holds the longest prefix of contents found in either tier.
+func (t *Table) Pin(contents []*tracing.Content) {
+	for _, content := range contents {
+		b := t.group.find(content)
 		if b == nil {
 			return
 		}
-		m.take(c.Request, b)
+		t.take(b)
 	}
 }
 
-func (c Resume) apply(m *Machine) {
-	end := m.resumePoint(c)
-	first := m.Layout.FirstBlock(m.Group, end*messages.BlockTokens)
-	m.table(c.Request).first, m.answer.Hit.First = first, first
-	for _, content := range c.Contents[first:end] {
-		m.take(c.Request, m.find(content))
+// Resume holds the window of the furthest boundary in contents that is outside
+// every image and whose whole window is in either tier.
+func (t *Table) Resume(contents []*tracing.Content, images []messages.Image) {
+	g := t.group
+	end := g.resumePoint(contents, images)
+	t.first = g.Layout.FirstBlock(g.Kind, end*messages.BlockTokens)
+	for _, content := range contents[t.first:end] {
+		t.take(g.find(content))
 	}
 }
 
 // resumePoint walks back from the end, and looks at each block at most once.
-func (m *Machine) resumePoint(c Resume) int {
-	end := len(c.Contents)
+func (g *Group) resumePoint(contents []*tracing.Content, images []messages.Image) int {
+	end := len(contents)
 	// Blocks [have, end) are known to be present.
 	have := end
 	for end > 0 {
 		position := end * messages.BlockTokens
-		if image, inside := chain.InsideImage(c.Images, position); inside {
+		if image, inside := chain.InsideImage(images, position); inside {
 			end = image.Start / messages.BlockTokens
 			have = min(have, end)
 			continue
 		}
-		first := m.Layout.FirstBlock(m.Group, position)
-		for have > first && m.find(c.Contents[have-1]) != nil {
+		first := g.Layout.FirstBlock(g.Kind, position)
+		for have > first && g.find(contents[have-1]) != nil {
 			have--
 		}
 		if have <= first {

@@ -2,18 +2,38 @@ package blockgroup
 
 import "iter"
 
+// Rank is how much a block is worth keeping. Lower ranks are evicted first.
+type Rank uint8
+
+// The ranks.
+const (
+	// Spare blocks precede no likely resume point. They are never offloaded.
+	Spare Rank = iota
+	// Reply blocks serve only a prompt that repeats a reply.
+	Reply
+	// Point blocks precede the end of a prompt, or of a preempted request.
+	Point
+	// Branch blocks precede a place where prompts part. They are evicted like
+	// Point blocks, but never demoted.
+	Branch
+)
+
 // order is a tier's idle blocks: by rank, then least recently used first.
 // Every operation takes constant time, however many blocks are cached.
 type order struct {
+	// lists has one list for each rank that [block.evictionRank] returns.
 	lists [Point + 1]struct{ oldest, newest *block }
-	size  int
+	// size counts the blocks of all lists.
+	size int
 }
 
 func (b *block) evictionRank() Rank { return min(b.rank, Point) }
 
 func (o *order) add(b *block, now uint64) {
 	list := &o.lists[b.evictionRank()]
-	b.idle, b.usedAt, b.older, b.newer = true, now, list.newest, nil
+	b.idle = true
+	b.usedAt = now
+	b.older = list.newest
 	if list.newest == nil {
 		list.oldest = b
 	} else {
@@ -35,7 +55,9 @@ func (o *order) remove(b *block) {
 	} else {
 		b.newer.older = b.older
 	}
-	b.idle, b.older, b.newer = false, nil, nil
+	b.idle = false
+	b.older = nil
+	b.newer = nil
 	o.size--
 }
 
@@ -43,10 +65,11 @@ func (o *order) remove(b *block) {
 func (o *order) first(count int) iter.Seq[*block] {
 	return func(yield func(*block) bool) {
 		for _, list := range o.lists {
-			for b := list.oldest; b != nil && count > 0; b, count = b.newer, count-1 {
+			for b := list.oldest; b != nil && count > 0; b = b.newer {
 				if !yield(b) {
 					return
 				}
+				count--
 			}
 		}
 	}

@@ -1,105 +1,126 @@
 package blockgroup
 
 import (
+	"slices"
+
 	"troupe/actors/internal/mail"
 	"troupe/messages"
 	"troupe/tracing"
 )
 
-// pair is one block of a transfer.
-type pair struct{ source, destination *block }
+// Copy is one group's part of a transfer, which holds both ends of it.
+type Copy struct {
+	group *Group
+	owner tracing.Owner
+	// sources[i] is copied to destinations[i].
+	sources, destinations []*block
+}
+
+func (g *Group) newCopy(transfer uint64) *Copy {
+	return &Copy{group: g, owner: tracing.Owner{Actor: tracing.Transfer, ID: transfer}}
+}
+
+// AddTo appends the copy's pages to a frame.
+func (c *Copy) AddTo(frame *messages.Copy) {
+	for i, source := range c.sources {
+		frame.Source = append(frame.Source, source.Pages...)
+		frame.Destination = append(frame.Destination, c.destinations[i].Pages...)
+	}
+}
 
 // considerStore queues a device block that is worth keeping and that the host
 // tier lacks. The queue holds nothing: a block evicted first is never stored.
-func (m *Machine) considerStore(b *block) {
-	if !m.Offload || b.tier != messages.Device || b.wantsStore || b.rank == Spare || m.beingStored(b) {
+func (g *Group) considerStore(b *block) {
+	if !g.Offload || b.tier != messages.Device || b.wantsStore || b.rank == Spare || beingCopied(b) {
 		return
 	}
-	if m.tiers[messages.Host].findable[b.Content.Hash] == nil {
+	if g.tiers[messages.Host].findable[b.Content.Hash] == nil {
 		b.wantsStore = true
-		m.counts.Unstored++
-		m.unstored = append(m.unstored, b)
+		g.unstoredBlocks++
+		g.unstored = append(g.unstored, b)
 	}
 }
 
-func (m *Machine) beingStored(b *block) bool {
-	for _, owner := range b.holds {
-		if owner.Actor == tracing.Transfer {
-			return true
-		}
-	}
-	return false
+func beingCopied(b *block) bool {
+	return slices.ContainsFunc(b.holds, func(owner tracing.Owner) bool { return owner.Actor == tracing.Transfer })
 }
 
-func (m *Machine) dropStore(b *block) {
+func (g *Group) dropStore(b *block) {
 	if b.wantsStore {
 		b.wantsStore = false
-		m.counts.Unstored--
+		g.unstoredBlocks--
 	}
 }
 
-func (c Store) apply(m *Machine) {
-	owner := byTransfer(c.Transfer)
-	pairs := make([]pair, 0, len(c.Pages)/m.pagesPerBlock())
-	for len(pairs) < cap(pairs) {
-		b := m.unstored[0]
-		m.unstored[0], m.unstored = nil, m.unstored[1:]
+// Unstored counts the blocks that wait for the host tier.
+func (g *Group) Unstored() int { return g.unstoredBlocks }
+
+// Store gives host blocks to so many of those that have waited longest. Their
+// pages must be free.
+func (g *Group) Store(transfer uint64, blocks int) *Copy {
+	c := g.newCopy(transfer)
+	for len(c.sources) < blocks {
+		b := g.unstored[0]
+		g.unstored[0] = nil
+		g.unstored = g.unstored[1:]
 		if b.wantsStore {
-			m.dropStore(b)
-			m.hold(b, owner)
-			pairs = append(pairs, pair{source: b})
-			m.answer.Stored = append(m.answer.Stored, b.Block)
+			g.dropStore(b)
+			g.hold(b, c.owner)
+			c.sources = append(c.sources, b)
 		}
 	}
-	pages := c.Pages
-	for i, p := range pairs {
-		pairs[i].destination, pages = m.allocate(messages.Host, p.source.Index, pages, owner, tracing.Storing)
+	for _, source := range c.sources {
+		c.destinations = append(c.destinations, g.allocate(messages.Host, source.Index, c.owner, tracing.Storing))
 	}
-	m.transfers[c.Transfer] = pairs
+	return c
 }
 
-func (c Load) apply(m *Machine) {
-	t, pages := m.table(c.Request), c.Pages
-	var pairs []pair
+// Load swaps each host block of the table for a device block. Their pages must be free.
+func (t *Table) Load(transfer uint64) *Copy {
+	g := t.group
+	c := g.newCopy(transfer)
 	for i, b := range t.blocks {
 		if b.tier == messages.Host {
-			t.blocks[i], pages = m.allocate(messages.Device, b.Index, pages, byRequest(c.Request), tracing.Loading)
-			pairs = append(pairs, pair{source: b, destination: t.blocks[i]})
+			t.blocks[i] = g.allocate(messages.Device, b.Index, t.owner, tracing.Loading)
+			c.sources = append(c.sources, b)
+			c.destinations = append(c.destinations, t.blocks[i])
 		}
 	}
-	sources, destinations := split(pairs)
-	for _, b := range append(destinations, sources...) {
-		m.hold(b, byTransfer(c.Transfer))
+	for _, b := range slices.Concat(c.destinations, c.sources) {
+		g.hold(b, c.owner)
 	}
-	m.release(sources, byRequest(c.Request))
-	m.transfers[c.Transfer] = pairs
+	g.release(c.sources, t.owner)
+	return c
 }
 
-func (c Settle) apply(m *Machine) {
-	owner, pairs := byTransfer(c.Transfer), m.transfers[c.Transfer]
-	delete(m.transfers, c.Transfer)
-	sources, destinations := split(pairs)
+// Settle ends the transfer's holds, and publishes what it has copied.
+func (c *Copy) Settle(outcome mail.Outcome) {
+	g := c.group
 	switch {
-	case c.Outcome == mail.Committed:
-		for _, p := range pairs {
-			p.destination.rank, p.destination.promptEnd = p.source.rank, p.source.promptEnd
-			p.destination.forgotten = p.destination.forgotten || p.source.forgotten
-			m.commit(p.destination, p.source.Content, owner)
+	case outcome == mail.Committed:
+		for i, source := range c.sources {
+			b := c.destinations[i]
+			b.rank = source.rank
+			b.promptEnd = source.promptEnd
+			b.forgotten = b.forgotten || source.forgotten
+			g.commit(b, source.Content, c.owner)
 		}
-		for _, b := range destinations {
-			m.publish(b, owner)
+		for _, b := range c.destinations {
+			g.publish(b, c.owner)
 		}
-	case c.Outcome == mail.Broken && len(pairs) > 0 && sources[0].tier == messages.Host:
+	case outcome == mail.Broken && len(c.sources) > 0 && c.sources[0].tier == messages.Host:
 		// Or the request would find them and fail the same way again.
-		m.forget(sources)
+		g.forget(c.sources)
 	}
-	m.release(destinations, owner)
-	m.release(sources, owner)
+	g.release(c.destinations, c.owner)
+	g.release(c.sources, c.owner)
 }
 
-func split(pairs []pair) (sources, destinations []*block) {
-	for _, p := range pairs {
-		sources, destinations = append(sources, p.source), append(destinations, p.destination)
+// Forget makes what a settled store has copied unfindable for good.
+func (c *Copy) Forget() {
+	contents := make([]*tracing.Content, len(c.sources))
+	for i, source := range c.sources {
+		contents[i] = source.Content
 	}
-	return sources, destinations
+	c.group.Forget(messages.Host, contents)
 }

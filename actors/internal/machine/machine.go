@@ -43,6 +43,15 @@ func NewOut(recorder Recorder) *Out { return &Out{recorder: recorder} }
 // Record adds a record.
 func (o *Out) Record(record tracing.Record) { o.records = append(o.records, record) }
 
+// Unchecked returns the last record if the checker has not seen it yet, or else
+// nil. Its detail may still be added to.
+func (o *Out) Unchecked() *tracing.Record {
+	if len(o.records) == 0 {
+		return nil
+	}
+	return &o.records[len(o.records)-1]
+}
+
 // Send adds a message.
 func (o *Out) Send(to mail.Address, message mail.Message) { o.SendAfter(0, to, message) }
 

@@ -1,8 +1,6 @@
 package mail
 
 import (
-	"time"
-
 	"troupe/actors/internal/chain"
 	"troupe/actors/internal/shared"
 	"troupe/messages"
@@ -74,18 +72,6 @@ type (
 		letter
 		Step uint64
 	}
-	// TransferEnded says that no rank will touch a transfer's pages again.
-	TransferEnded struct {
-		letter
-		Transfer uint64
-		Outcome  Outcome
-		Elapsed  time.Duration
-	}
-	// HostGrew says that host pages [0, Pages) are usable on every rank.
-	HostGrew struct {
-		letter
-		Pages int
-	}
 	// WorkersLost says that every worker has been reaped.
 	WorkersLost struct {
 		letter
@@ -98,51 +84,6 @@ type (
 		letter
 		Generation uint64
 	}
-	// ResetCache makes every block unfindable.
-	ResetCache struct {
-		letter
-		Done func()
-	}
 	// Halt ends the epoch.
 	Halt struct{ letter }
-)
-
-// Effects of the scheduler.
-type (
-	// StartTransfer makes a transfer's actor.
-	StartTransfer struct {
-		letter
-		Copy *messages.Copy
-	}
-	// Acknowledge calls Done.
-	Acknowledge struct {
-		letter
-		Done func()
-	}
-)
-
-// Outcome is how a transfer ended.
-type Outcome uint8
-
-// The outcomes.
-const (
-	Committed Outcome = iota
-	// Abandoned is a transfer that was cancelled or whose actor panicked.
-	Abandoned
-	// Broken is a transfer that some rank could not copy.
-	Broken
-)
-
-// Messages to a transfer.
-type (
-	// CopyStarted says that a keeper has been given the copy.
-	CopyStarted struct{ letter }
-	// CopyDone is one rank's report.
-	CopyDone struct {
-		letter
-		Rank   int
-		Report *messages.CopyDone
-	}
-	// Cancel marks the result unwanted. The copy still runs to its end.
-	Cancel struct{ letter }
 )

@@ -1,7 +1,8 @@
 package scheduler
 
 import (
-	"troupe/messages"
+	"troupe/actors/internal/cache"
+	"troupe/actors/internal/mail"
 	"troupe/tracing"
 )
 
@@ -14,14 +15,12 @@ const (
 	maxOptionBytes = 1 << 20
 )
 
-// admit seats waiting jobs in the order of service. A job for which the step has
-// no budget is passed by, but none overtakes a job that lacks a slot or pages.
+// admit admits waiting jobs in the order of service. A job for which the step has
+// no budget is passed by, but none overtakes a job that lacks a slot or room.
 func (m *Machine) admit(p *plan) {
 	if len(m.queue) == 0 || p.preempted || m.starved {
 		return
 	}
-	// The running jobs take their pages first.
-	m.allocate(p)
 	ahead := m.promptsAhead(p)
 	for at := 0; at < len(m.queue) && p.solo == nil && p.optionBytes < maxOptionBytes; {
 		j := m.nextChoice(m.queue[at])
@@ -38,6 +37,65 @@ func (m *Machine) admit(p *plan) {
 		}
 		ahead = m.promptsAhead(p)
 	}
+}
+
+// admitOne returns "" if it admitted j, and otherwise what j has to wait for.
+func (m *Machine) admitOne(p *plan, j *job) (reason tracing.WaitReason) {
+	if len(m.freeSlots) == 0 {
+		return tracing.WaitSlots
+	}
+	// A store holds its blocks, so j cannot evict them before they are copied.
+	m.offload()
+	reason = tracing.WaitKV
+	m.handleFor(j, func() {
+		if hit, ok := m.cache.Admit(&j.Job, j.mayReadCache()); ok {
+			m.startRun(j, hit)
+			m.firstChunk(p, j)
+			reason = ""
+		}
+	})
+	return reason
+}
+
+// startRun gives a slot to a job that the cache has admitted.
+func (m *Machine) startRun(j *job, hit cache.Hit) {
+	last := len(m.freeSlots) - 1
+	j.run = run{slot: m.freeSlots[last], computed: hit.Tokens}
+	m.freeSlots = m.freeSlots[:last]
+	j.state = resident
+	if hit.Loading {
+		j.state = loading
+	}
+	j.reason = ""
+	j.uncachedTokens = 0
+	m.moveToRunning(j)
+	m.out.Send(j.address(), mail.Admitted{Epoch: m.Epoch, Hit: hit.Report})
+}
+
+// firstChunk gives a new job the KV for its smallest chunk, and puts that in the
+// step unless it must wait for its load or for budget.
+func (m *Machine) firstChunk(p *plan, j *job) {
+	tokens := j.smallestChunk()
+	m.grow(j, tokens)
+	if j.state == loading {
+		return
+	}
+	if j.alone() {
+		p.solo = j
+	}
+	if tokens <= p.tokens && (!j.alone() || len(p.shares) == 0) {
+		p.add(j, tokens)
+	}
+}
+
+// endLoad lets a job run whose load has arrived, or queues it again.
+func (m *Machine) endLoad(j *job, ok bool) {
+	if ok {
+		j.state = resident
+	} else {
+		m.requeue(j, cache.Unusable, nil)
+	}
+	m.out.Send(j.address(), mail.Restored{Epoch: m.Epoch, OK: ok})
 }
 
 // countOptions counts a new job's sampling options, unless they come to the
@@ -101,12 +159,12 @@ func (m *Machine) isShort(p *plan, j *job, ahead prompts) bool {
 	}
 	if j.uncachedTokens == 0 && p.lookups < maxLookups && ahead.leaveBudgetBeside(j.Priority, 1) {
 		p.lookups++
-		j.uncachedTokens = m.lookUp(j)
+		m.handleFor(j, func() { j.uncachedTokens = j.Tokens.Len() - m.cache.Forecast(&j.Job, j.mayReadCache()) })
 	}
 	return j.uncachedTokens > 0 && ahead.leaveBudgetBeside(j.Priority, j.uncachedTokens)
 }
 
-// makeRoom preempts for the slot or the pages that j lacks, and reports whether
+// makeRoom preempts for the slot or the room that j lacks, and reports whether
 // it preempted anything.
 func (m *Machine) makeRoom(p *plan, j *job, reason tracing.WaitReason) bool {
 	// A client that does not read must not keep others out.
@@ -118,11 +176,11 @@ func (m *Machine) makeRoom(p *plan, j *job, reason tracing.WaitReason) bool {
 	if victim == nil {
 		return false
 	}
-	wantedPages := m.sparePages() + m.lackingPages
+	madeUp := m.cache.Shortfall()
 	for victim != nil {
 		p.drop(victim)
 		m.preempt(victim, j)
-		if reason == tracing.WaitSlots || m.sparePages() >= wantedPages {
+		if reason == tracing.WaitSlots || madeUp() {
 			break
 		}
 		victim = m.outranked(j)
@@ -140,6 +198,3 @@ func (m *Machine) outranked(j *job) *job {
 	}
 	return nil
 }
-
-// sparePages counts the device pages that no running job holds or will need.
-func (m *Machine) sparePages() int { return m.pool.available(messages.Device) - m.owedToRunning() }

@@ -5,20 +5,19 @@ import (
 	"slices"
 
 	"troupe/actors/internal/chain"
-	"troupe/messages"
 )
 
 // draftsPerRow shrinks as the batch grows: once a step is bound by arithmetic,
 // a rejected draft costs as much as a token.
 func (m *Machine) draftsPerRow(rows int) int {
-	return max(0, min(m.DraftTokens, m.DraftBudgetTokens/max(rows, 1)-1))
+	return max(0, min(m.cache.DraftTokens, m.DraftBudgetTokens/max(rows, 1)-1))
 }
 
 func (m *Machine) shareDrafts(p *plan) {
 	most := m.draftsPerRow(len(p.shares))
 	for i, s := range p.shares {
 		if !s.job.prefilling() {
-			m.widen(p, &p.shares[i], 1+min(most, len(s.job.next.Drafts)))
+			m.extend(p, &p.shares[i], 1+min(most, len(s.job.next.Drafts)))
 		}
 	}
 }
@@ -59,16 +58,17 @@ func (m *Machine) sharePrompts(p *plan) {
 	budgetTokens, takenTokens := m.promptBudget(p)
 	leftTokens := budgetTokens - takenTokens
 	for len(prompts) > 0 && leftTokens > 0 {
-		first, served := prompts[0], 1
+		first := prompts[0]
+		served := 1
 		if first.missingTokens() > leftTokens {
-			leftTokens -= m.widenPrompt(p, first, leftTokens/2)
+			leftTokens -= m.extendPrompt(p, first, leftTokens/2)
 			for served < len(prompts) && prompts[served].job.Priority == first.job.Priority {
 				served++
 			}
 			slices.SortStableFunc(prompts[:served], func(a, b *share) int { return cmp.Compare(a.missingTokens(), b.missingTokens()) })
 		}
 		for _, s := range prompts[:served] {
-			leftTokens -= m.widenPrompt(p, s, leftTokens)
+			leftTokens -= m.extendPrompt(p, s, leftTokens)
 		}
 		prompts = prompts[served:]
 	}
@@ -77,27 +77,26 @@ func (m *Machine) sharePrompts(p *plan) {
 // missingTokens counts the positions that the job would lack after this share.
 func (s *share) missingTokens() int { return s.job.uncomputedTokens() - s.tokens }
 
-// widenPrompt adds up to mostTokens to a share, and returns how many it added.
-func (m *Machine) widenPrompt(p *plan, s *share, mostTokens int) int {
+// extendPrompt adds up to mostTokens to a share, and returns how many it added.
+func (m *Machine) extendPrompt(p *plan, s *share, mostTokens int) int {
 	before := s.tokens
-	m.widen(p, s, before+min(s.missingTokens(), mostTokens))
+	m.extend(p, s, before+min(s.missingTokens(), mostTokens))
 	return s.tokens - before
 }
 
-// widen grows a share towards wanted, as far as the budget and the pages allow,
+// extend grows a share towards wanted, as far as the budget and the cache allow,
 // and never to the middle of an image.
-func (m *Machine) widen(p *plan, s *share, wanted int) {
+func (m *Machine) extend(p *plan, s *share, wanted int) {
 	j := s.job
 	wanted = min(wanted, s.tokens+p.tokens)
 	if wanted <= s.tokens {
 		return
 	}
-	others := p.claimed - m.pagesFor(j, s.tokens)
-	pages := m.pool.room(messages.Device, others+m.pagesFor(j, wanted)) - others
-	wanted = min(wanted, (j.end+pages/m.blockPages())*messages.BlockTokens-j.computed)
+	wanted = m.room(j, wanted)
 	if image, inside := chain.InsideImage(j.Images, j.computed+wanted); inside {
 		wanted = image.Start - j.computed
 	}
+	m.grow(j, wanted)
 	p.tokens -= wanted - s.tokens
-	s.tokens, p.claimed = wanted, others+m.pagesFor(j, wanted)
+	s.tokens = wanted
 }

@@ -4,31 +4,27 @@ import (
 	"slices"
 	"testing"
 
-	"troupe/actors/internal/blockgroup"
-	"troupe/actors/internal/machine"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
+	"troupe/tracing"
 )
 
-// port calls a group with no actor between, and counts the lookups.
-type port struct {
-	group *blockgroup.Machine
-	out   *machine.Out
-	pins  int
-}
-
-func (p *port) Ask(batch blockgroup.Batch) blockgroup.Answer {
-	if _, ok := batch[len(batch)-1].Command.(blockgroup.Pin); ok {
-		p.pins++
-	}
-	defer p.out.Check()
-	return p.group.Apply(batch, p.out)
-}
-
 func withPools(t *testing.T, device, host int) *rig {
-	return newRig(t, [messages.Tiers]int{device, host}, func(config blockgroup.Config, recorder machine.Recorder) Port {
-		return &port{group: blockgroup.New(config), out: machine.NewOut(recorder)}
-	})
+	return newRig(t, [messages.Tiers]int{device, host})
+}
+
+// work counts the holds that requests take on cached blocks, and the copies.
+type work struct{ lookups, copies int }
+
+func (w *work) Observe(record *tracing.Record) {
+	switch detail := record.Detail.(type) {
+	case *tracing.Blocks:
+		if detail.Action == tracing.Hold && detail.Owner.Actor == tracing.Request {
+			w.lookups++
+		}
+	case *tracing.Ordered:
+		w.copies++
+	}
 }
 
 func (r *rig) cachedTokens() int { return r.hit.DeviceTokens + r.hit.HostTokens }
@@ -70,7 +66,7 @@ func (r *rig) expectResumed(prompt []int32, moreTokens int) []int32 {
 const chunkPages = 4096 / messages.BlockTokens * 11
 
 // keeps is what a conversation should leave in the cache.
-func keeps(tokens int) int { return tokens/messages.BlockTokens + (64+slackBlocks)*10 }
+func keeps(tokens int) int { return tokens/messages.BlockTokens + (64+4)*10 }
 
 func TestConversationsResumeFromATierThatTheyNearlyFill(t *testing.T) {
 	const conversations, turns, firstTokens, turnTokens = 8, 6, 3000, 500
@@ -121,11 +117,11 @@ func TestStoresDoNotRepeatTheLookupOfAPromptThatCannotFit(t *testing.T) {
 	r.advance(2)
 	r.enqueue(long)
 	r.advance(2)
-	full := r.machine.pool.groups[messages.Full].port.(*port)
-	pins, stores := full.pins, r.machine.transfersMade
+	var during work
+	r.observer = &during
 	r.advance(10 * messages.BlockTokens)
-	if pins, stores = full.pins-pins, r.machine.transfersMade-stores; pins > 0 || stores < 10 {
-		t.Errorf("%d lookups during %d stores", pins, stores)
+	if during.lookups > 0 || during.copies < 10 {
+		t.Errorf("%d lookups during %d stores", during.lookups, during.copies)
 	}
 	if r.finishStep(true); r.cachedTokens() < len(long)-messages.BlockTokens {
 		t.Errorf("once there was room, %d tokens were cached", r.cachedTokens())
@@ -165,7 +161,7 @@ func TestPreemptedRequestComesBackFromAHostTierFullOfOldPrompts(t *testing.T) {
 func TestImageWithoutPagesDoesNotKeepTheBudgetFromOlderRequests(t *testing.T) {
 	// Seven blocks: the older request grows into one that the image was promised.
 	r := withPools(t, 77, 0)
-	r.machine.MaxStepTokens = 32
+	r.machine.cache.MaxStepTokens = 32
 	r.enqueue(words(15))
 	job := r.job(words(96))
 	job.Images = []messages.Image{{Start: 64, Tokens: 32}}

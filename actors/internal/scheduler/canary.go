@@ -1,20 +1,15 @@
 package scheduler
 
-import (
-	"troupe/actors/internal/mail"
-	"troupe/messages"
-	"troupe/tracing"
-)
+import "troupe/actors/internal/mail"
 
 // sendCanary makes the next step a full canary. It has no rows, so it touches no
-// job and no page, and if it is lost nobody gets a strike.
+// job and no KV, and if it is lost nobody gets a strike.
 func (m *Machine) sendCanary() {
 	m.canaryWanted = false
-	m.steps++
-	step := &messages.Step{ID: m.steps, Epoch: m.Epoch, Generation: m.generation, CanaryTokens: m.MaxStepTokens}
-	m.flight = &flight{step: step, reported: make([]bool, m.Ranks)}
-	m.Move(m.out, send, &tracing.Planned{Step: step})
-	m.forward(step)
+	step := m.newStep()
+	step.CanaryTokens = m.cache.MaxStepTokens
+	m.cache.BeginStep(step)
+	m.send(step, nil)
 }
 
 // passCanary reports the canary, and puts the next plan off until the grace is

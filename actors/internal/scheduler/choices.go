@@ -11,7 +11,7 @@ func (m *Machine) nextChoice(r *reply) *job {
 	var heldBack *job
 	for _, j := range r.waiting {
 		switch {
-		case !j.ready, heldBack != nil && j.Prompt == heldBack.Prompt:
+		case j.consent != given, heldBack != nil && j.Prompt == heldBack.Prompt:
 		case m.waitsForPrompt(j):
 			heldBack = j
 		default:
@@ -24,9 +24,9 @@ func (m *Machine) nextChoice(r *reply) *job {
 // waitsForPrompt reports whether another choice is computing what j would
 // otherwise compute again: the scores of their prompt, or its whole blocks.
 func (m *Machine) waitsForPrompt(j *job) bool {
-	reusableBlocks := (j.promptTokens() - 1) / messages.BlockTokens
+	reusableTokens := (j.promptTokens() - 1) / messages.BlockTokens * messages.BlockTokens
 	return slices.ContainsFunc(j.reply.running, func(other *job) bool {
-		return other.Prompt == j.Prompt && (j.scoresPrompt() || m.PrefixCaching && other.committed < reusableBlocks)
+		return other.Prompt == j.Prompt && (j.scoresPrompt() || m.cache.PrefixCaching && other.computed < reusableTokens)
 	})
 }
 
@@ -66,7 +66,7 @@ func (j *job) start() *messages.Start {
 // that has most of j's tokens. It returns nil if they know none.
 func (j *job) bestSibling() (best *job) {
 	for _, other := range j.reply.running {
-		if other.started && (best == nil || j.tokensInCommon(other) > j.tokensInCommon(best)) {
+		if other.slotStarted && (best == nil || j.tokensInCommon(other) > j.tokensInCommon(best)) {
 			best = other
 		}
 	}

@@ -3,20 +3,19 @@ package scheduler
 import (
 	"slices"
 
-	"troupe/actors/internal/blockgroup"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
 )
 
-// inject causes a fault now, or arms it until there is something to strike.
+// inject causes a fault now, or arms it until the next step if it needs one.
 func (m *Machine) inject(target messages.FaultTarget) {
 	switch target {
 	case messages.FaultScheduler:
 		panic("injected fault in the scheduler")
-	case messages.FaultBlockGroup:
-		m.pool.ask(messages.Full, blockgroup.Crash{})
-	default:
+	case messages.FaultRequest, messages.FaultInvariant, messages.FaultDevice:
 		m.armed[target] = true
+	default:
+		m.cache.Inject(target, 0)
 	}
 }
 
@@ -26,26 +25,25 @@ func (m *Machine) disarm(target messages.FaultTarget) bool {
 	return armed
 }
 
-// poison causes the fault that a request brings to every admission.
-func (m *Machine) poison(j *job) {
-	switch j.Poison {
-	case "", messages.FaultRequest, messages.FaultDevice:
-		// These strike in the request's own actor and in its steps.
-	default:
-		m.inject(j.Poison)
+// injectInto causes the armed faults, and those that a planned step's requests bring.
+func (m *Machine) injectInto(step *messages.Step, shares []share) {
+	for i, s := range shares {
+		switch poison := s.job.Poison; {
+		case poison == "", poison == messages.FaultRequest:
+			// The request's own actor causes that one.
+		case poison == messages.FaultDevice, step.Rows[i].Start != nil:
+			m.handleFor(s.job, func() { m.inject(poison) })
+		}
 	}
-}
-
-// strike causes the armed faults that need a running request.
-func (m *Machine) strike(p *plan) {
-	if len(m.armed) == 0 || len(p.shares) == 0 {
+	if len(m.armed) == 0 {
 		return
 	}
-	oldest := slices.MinFunc(p.shares, func(a, b share) int { return inOrder(a.job, b.job) }).job
+	oldest := slices.MinFunc(shares, func(a, b share) int { return inOrder(a.job, b.job) }).job
 	if m.disarm(messages.FaultRequest) {
 		m.out.Send(oldest.address(), mail.Fault{Target: messages.FaultRequest})
 	}
 	if m.disarm(messages.FaultInvariant) {
-		m.pool.tell(messages.Full, blockgroup.Slide{Request: oldest.Request, First: 1})
+		m.cache.Inject(messages.FaultInvariant, oldest.Request)
 	}
+	step.Fault = m.disarm(messages.FaultDevice)
 }

@@ -7,41 +7,64 @@ import (
 	"troupe/tracing"
 )
 
+// jobState is where a job is.
+type jobState uint8
+
+const (
+	// queued waits to be admitted, and has no KV.
+	queued jobState = iota
+	// loading has a slot, and waits for its cached prefix to reach the device.
+	loading
+	// resident has a slot and its KV, and is in no step.
+	resident
+	// stepping is in the step that the workers have.
+	stepping
+	// leaving is in that step too, but its request has left.
+	leaving
+)
+
+// consent is what a job's request has said about its next step.
+type consent uint8
+
+const (
+	// given lets the job run.
+	given consent = iota
+	// asked lasts from a step's tokens, or a strike, until the request's answer.
+	asked
+	// withheld lasts until the request's client reads.
+	withheld
+)
+
 // job is the scheduler's view of a request.
 type job struct {
 	mail.Job
+	state   jobState
+	consent consent
 	// reply has the job and the other choices with which it shares its turns.
 	reply *reply
-	next  mail.Next
-	// ready is false from a step's result until the request's answer.
-	ready, paused bool
-	// awaitedAfter is the step whose next plan waits for that answer.
+	// next is what the request last said that it brings to a step.
+	next mail.Next
+	// awaitedAfter is the step whose next plan waits for the request's answer.
 	awaitedAfter uint64
-	// inStep and leaving: a job in a step keeps its blocks until the step ends.
-	inStep, leaving bool
-	reason          tracing.WaitReason
-	// uncachedTokens is what the cache lacked of a waiting job's tokens when they
+	// reason is what a queued job was last told that it waits for.
+	reason tracing.WaitReason
+	// uncachedTokens is what the cache lacked of a queued job's tokens when they
 	// were looked up, or 0 if they have not been.
 	uncachedTokens int
 
-	seat
+	run
 }
 
-// seat is what a job has while it runs. It is zero in the queue.
-type seat struct {
-	seated bool
-	slot   int
-	load   *transfer
+// run is what a job has from its admission on. It is zero in the queue.
+type run struct {
+	// slot is where the workers keep what they know of the job.
+	slot int
+	// slotStarted is set once the present workers have been told of the job.
+	slotStarted bool
 	// place is the job's position among the running.
 	place place
-	// computed positions have KV. Of the blocks [0, end), committed have names.
-	computed, committed, end int
-	tables                   [messages.MaxGroups]messages.Table
-	// The workers know the slot if started, and its blocks before sent.
-	started bool
-	sent    int
-	// branch is the block at which the prompt parts from a cached one, or 0.
-	branch int
+	// computed counts the positions that have KV.
+	computed int
 	// promptScores covers the computed positions of a job that scores its prompt.
 	promptScores []messages.Score
 }
@@ -50,15 +73,15 @@ func (j *job) address() mail.Address { return mail.Request(j.Request) }
 
 func (j *job) promptTokens() int { return len(j.Tokens.Prompt) }
 
-func (j *job) promptEnd() int { return j.promptTokens() / messages.BlockTokens }
-
 func (j *job) uncomputedTokens() int { return j.Tokens.Len() - j.computed }
 
 // scoresPrompt reports whether j must compute every position, for their scores.
 func (j *job) scoresPrompt() bool { return j.Sampling.PromptLogprobs.Wanted && !j.Prompt.Scored() }
 
-// runnable reports whether a running job can be in the next step.
-func (j *job) runnable() bool { return j.ready && j.load == nil }
+func (j *job) mayReadCache() bool { return !j.NoCacheReads && !j.scoresPrompt() }
+
+// runnable reports whether a job can be in the next step.
+func (j *job) runnable() bool { return j.state == resident && j.consent == given }
 
 func (j *job) alone() bool { return j.next.AloneUntil > 0 }
 
@@ -73,32 +96,10 @@ func (j *job) smallestChunk() int {
 	return 1
 }
 
-// PeakChunk returns the most positions that a request must be able to compute
-// in one step: its largest image, or a token with its drafts.
-func PeakChunk(images []messages.Image, draftTokens int) int {
-	chunk := 1 + draftTokens
-	for _, image := range images {
-		chunk = max(chunk, image.Tokens)
-	}
-	return chunk
+// room returns for how many of j's next positions the cache has room.
+func (m *Machine) room(j *job, tokens int) int {
+	return m.cache.Room(j.Request, j.computed+tokens) - j.computed
 }
 
-// owed returns the pages that j still needs to reach the end of its tokens.
-func (m *Machine) owed(j *job) int {
-	if !j.prefilling() && j.started {
-		return 0
-	}
-	peak := m.Layout.PeakPages(j.Tokens.Len(), PeakChunk(j.Images, m.DraftTokens))
-	full := messages.Blocks(j.Tokens.Len()) * m.Layout.PagesPerBlock[messages.Full]
-	return max(0, full-len(j.tables[messages.Full].Pages)) + max(0, peak-full-len(j.tables[messages.Window].Pages))
-}
-
-// blockPages is what one more block costs in all groups.
-func (m *Machine) blockPages() int {
-	return m.Layout.PagesPerBlock[messages.Full] + m.Layout.PagesPerBlock[messages.Window]
-}
-
-// pagesFor returns the new pages that j needs to compute tokens more positions.
-func (m *Machine) pagesFor(j *job, tokens int) int {
-	return max(0, messages.Blocks(j.computed+tokens)-j.end) * m.blockPages()
-}
+// grow has the cache give j the KV for its next positions.
+func (m *Machine) grow(j *job, tokens int) { m.cache.Grow(j.Request, j.computed+tokens) }

@@ -1,6 +1,5 @@
 // Package scheduler decides what each step computes. It owns the queue, the
-// token budget, the free pages of both tiers and the one step in flight, and it
-// is the block groups' only client.
+// token budget and the step in flight, and leaves all KV to the cache.
 //
 // It keeps no truth: requests tell it what they are, and it tells them what a
 // step produced. A panic here ends the epoch, and the requests submit
@@ -10,7 +9,7 @@ package scheduler
 import (
 	"time"
 
-	"troupe/actors/internal/blockgroup"
+	"troupe/actors/internal/cache"
 	"troupe/actors/internal/machine"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
@@ -20,7 +19,7 @@ import (
 const (
 	begin       tracing.Event = "begin"
 	wake        tracing.Event = "wake"
-	rest        tracing.Event = "rest"
+	noWork      tracing.Event = "rest"
 	send        tracing.Event = "send-step"
 	stepDone    tracing.Event = "step-done"
 	workersLost tracing.Event = "workers-lost"
@@ -33,7 +32,7 @@ var Table = machine.NewTable(tracing.Scheduler, []machine.Rule{
 	{From: machine.From{tracing.New}, Event: begin, To: tracing.Recovering},
 	{From: machine.From{tracing.Recovering}, Event: resume, To: tracing.Idle},
 	{From: machine.From{tracing.Idle}, Event: wake, To: tracing.Planning},
-	{From: machine.From{tracing.Planning}, Event: rest, To: tracing.Idle},
+	{From: machine.From{tracing.Planning}, Event: noWork, To: tracing.Idle},
 	{From: machine.From{tracing.Planning}, Event: send, To: tracing.Stepping},
 	{From: machine.From{tracing.Stepping}, Event: stepDone, To: tracing.Planning},
 	{From: live, Event: workersLost, To: tracing.Recovering},
@@ -48,60 +47,54 @@ const grace = 3 * time.Millisecond
 
 // Config is what a scheduler needs to know.
 type Config struct {
-	Layout messages.Layout
-	Ranks  int
-	// Pages is the size of each tier. Host pages arrive by HostGrew.
-	Pages                                   [messages.Tiers]int
-	MaxStepTokens, MaxStepRows, DraftTokens int
-	StallTokens, DraftBudgetTokens          int
-	PrefixCaching                           bool
+	// StallTokens, if positive, bounds the prompt tokens in a step that also decodes.
+	StallTokens int
+	// DraftBudgetTokens bounds the positions that drafts may bring a step to.
+	DraftBudgetTokens int
 }
 
 // Machine is one epoch's scheduler.
 type Machine struct {
 	machine.Life
 	Config
-	out  *machine.Out
-	pool pool
+	// out takes the records and effects of the present transition.
+	out *machine.Out
+	// cache has the KV of the running jobs, and the limits of a step.
+	cache *cache.Cache
 
+	// jobs has the queued and the running jobs, by request.
 	jobs map[uint64]*job
 	serviceOrder
+	// freeSlots has the workers' slots that no job has. The last is taken first.
 	freeSlots []int
-	// blocked is the head of the queue while it is known not to fit.
-	blocked *job
-	// lackingPages is how many more pages would have made it fit.
-	lackingPages int
 
+	// generation is that of the present workers.
 	generation uint64
-	steps      uint64
-	flight     *flight
+	// lastStep is the newest step's number.
+	lastStep uint64
+	// inFlight is the step that the workers have, or nil.
+	inFlight *flight
 	// canaryWanted makes the next step a full canary.
 	canaryWanted bool
 	// awaited counts the answers to the last step that the next plan waits for.
 	awaited int
-	// starved is set while a running request lacks pages.
+	// starved is set while a running job lacks room in the cache.
 	starved bool
 
-	transfers     map[uint64]*transfer
-	transfersMade uint64
-	storing       bool
-
-	// focus is the request being handled: the suspect if that panics.
-	focus *job
-	// armed are injected faults that wait for something to strike.
+	// handling is the job being worked on: the suspect if that panics.
+	handling *job
+	// armed has the injected faults that wait for a step.
 	armed map[messages.FaultTarget]bool
 }
 
-// New returns the scheduler of an epoch. It calls start for each block group.
-func New(epoch uint64, config Config, start func(blockgroup.Config) Port) *Machine {
+// New returns the scheduler of an epoch.
+func New(epoch uint64, config Config, kv *cache.Cache) *Machine {
 	m := &Machine{
-		Life:         machine.Life{Table: Table, Epoch: epoch, State: tracing.New},
-		Config:       config,
-		pool:         newPool(epoch, config, start),
+		Life: machine.Life{Table: Table, Epoch: epoch, State: tracing.New}, Config: config, cache: kv,
 		serviceOrder: serviceOrder{replies: map[uint64]*reply{}},
-		jobs:         map[uint64]*job{}, transfers: map[uint64]*transfer{}, armed: map[messages.FaultTarget]bool{},
+		jobs:         map[uint64]*job{}, armed: map[messages.FaultTarget]bool{},
 	}
-	for slot := config.MaxStepRows - 1; slot >= 0; slot-- {
+	for slot := kv.MaxStepRows - 1; slot >= 0; slot-- {
 		m.freeSlots = append(m.freeSlots, slot)
 	}
 	return m
@@ -109,7 +102,8 @@ func New(epoch uint64, config Config, start func(blockgroup.Config) Port) *Machi
 
 // Step handles one message, and then plans if it can.
 func (m *Machine) Step(message mail.Message, out *machine.Out) {
-	m.out, m.pool.out = out, out
+	m.out = out
+	m.cache.Use(&m.Life, out)
 	if m.State == tracing.Halted {
 		if crashed, ok := message.(mail.Crashed); ok {
 			// The crash may have taken the word of the halt with it.
@@ -118,7 +112,6 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 		return
 	}
 	m.handle(message)
-	m.focus = nil
 	if _, late := message.(mail.GraceOver); late && m.State != tracing.Planning {
 		return
 	}
@@ -131,7 +124,7 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 	case m.State == tracing.Planning && m.awaited == 0:
 		m.plan()
 	case m.State == tracing.Stepping || m.State == tracing.Recovering:
-		m.startStore()
+		m.offload()
 		m.census()
 	}
 }
@@ -139,10 +132,7 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 func (m *Machine) handle(message mail.Message) {
 	switch msg := message.(type) {
 	case mail.Born:
-		m.Move(m.out, begin, &tracing.Began{
-			Layout: m.Layout, Ranks: m.Ranks, Pages: m.Pages,
-			MaxStepTokens: m.MaxStepTokens, MaxStepRows: m.MaxStepRows, DraftTokens: m.DraftTokens,
-		})
+		m.Move(m.out, begin, m.cache.Began())
 	case mail.Enqueue:
 		m.enqueue(msg)
 	case mail.Continue:
@@ -154,13 +144,13 @@ func (m *Machine) handle(message mail.Message) {
 	case mail.StepDone:
 		m.report(msg)
 	case mail.GraceOver:
-		if msg.Step == m.steps {
+		if msg.Step == m.lastStep {
 			m.awaited = 0
 		}
-	case mail.TransferEnded:
-		m.endTransfer(msg)
-	case mail.HostGrew:
-		m.pool.grow(messages.Host, msg.Pages)
+	case mail.ForCache:
+		if loaded := m.cache.Receive(msg); loaded != nil {
+			m.endLoad(m.jobs[loaded.Request], loaded.OK)
+		}
 	case mail.WorkersLost:
 		m.loseWorkers(msg)
 	case mail.WorkersReady:
@@ -169,9 +159,6 @@ func (m *Machine) handle(message mail.Message) {
 		m.out.Send(mail.Supervisor, mail.Resumed{Epoch: m.Epoch, Generation: m.generation})
 	case mail.RunCanary:
 		m.canaryWanted = true
-	case mail.ResetCache:
-		m.resetCache()
-		m.out.Do(mail.Acknowledge{Done: msg.Done})
 	case mail.Fault:
 		m.inject(msg.Target)
 	case mail.Halt:
@@ -181,34 +168,34 @@ func (m *Machine) handle(message mail.Message) {
 	}
 }
 
-// census brings the groups up to date and reports the counts.
+// handleFor does some work for a job, which alone is suspected if that panics or
+// breaks an invariant. Earlier records are checked first, since they are not its doing.
+func (m *Machine) handleFor(j *job, work func()) {
+	m.out.Check()
+	m.handling = j
+	work()
+	m.out.Check()
+	m.handling = nil
+}
+
+// offload starts the cache's next store, unless a job lacks room: a store keeps
+// what it copies from being evicted.
+func (m *Machine) offload() {
+	if !m.starved {
+		m.cache.Offload()
+	}
+}
+
+// census reports the counts of the scheduler and the cache.
 func (m *Machine) census() {
-	m.pool.flush()
-	census := &tracing.Census{Running: len(m.running), Waiting: m.waitingJobs, Transfers: len(m.transfers)}
-	census.Restoring = len(m.transfers)
-	for _, t := range m.transfers {
-		if t.job == nil {
-			census.Restoring--
-		}
-	}
-	census.Running -= census.Restoring
-	for tier := range messages.Tier(messages.Tiers) {
-		census.FreePages[tier], census.IdlePages[tier] = m.pool.freePages(tier), m.pool.idlePages(tier)
-	}
+	census := &tracing.Census{Waiting: m.waitingJobs}
+	m.cache.Count(census)
+	census.Running = len(m.running) - census.Restoring
 	m.Note(m.out, census)
 }
 
-// Describe fills in the scheduler's part of the engine's state.
+// Describe fills in the scheduler's and the cache's part of the engine's state.
 func (m *Machine) Describe(state *messages.EngineState) {
-	state.Scheduler, state.Transfers, state.Holds = string(m.State), len(m.transfers), 0
-	for tier := range messages.Tier(messages.Tiers) {
-		state.Tiers[tier].Pages, state.Tiers[tier].FreePages = m.Pages[tier], m.pool.freePages(tier)
-		state.Tiers[tier].ReadyPages = m.pool.usable[tier]
-	}
-	for group, g := range m.pool.groups {
-		state.Holds += g.counts.Holds
-		for tier, idle := range g.counts.Idle {
-			state.Tiers[tier].Groups[group] = messages.GroupState{HeldBlocks: g.counts.Blocks[tier] - idle, CachedBlocks: idle}
-		}
-	}
+	state.Scheduler = string(m.State)
+	m.cache.Describe(state)
 }

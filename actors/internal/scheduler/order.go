@@ -10,7 +10,7 @@ import (
 // Say that reply A has many choices, and three of them run. They have 0, 1 and 2
 // choices before them, and A's next one would have 3. A new reply B has none
 // before its first. So B is admitted before A's fourth choice, gets budget and
-// pages before A's second, and may take the slot of A's third.
+// room before A's second, and may take the slot of A's third.
 type place struct {
 	// priority is the request's. Lower goes first.
 	priority int

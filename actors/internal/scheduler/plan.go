@@ -4,18 +4,17 @@ import (
 	"slices"
 
 	"troupe/messages"
-	"troupe/tracing"
 )
 
 // plan is a step being put together.
 type plan struct {
+	// shares has the jobs in the step.
 	shares []share
 	// tokens is what is left of the budget.
 	tokens int
-	// claimed pages are promised to shares but not yet taken.
-	claimed int
 	// solo is a request under suspicion, which has the step to itself.
-	solo      *job
+	solo *job
+	// preempted is set once a running job has made way for another.
 	preempted bool
 	// lookups counts the waiting prompts that were measured against the cache.
 	lookups int
@@ -28,7 +27,13 @@ func (p *plan) has(j *job) bool {
 	return slices.ContainsFunc(p.shares, func(s share) bool { return s.job == j })
 }
 
-// drop takes j out of the step, if it is there. No pages may be claimed.
+// add puts j in the step with some positions.
+func (p *plan) add(j *job, tokens int) {
+	p.shares = append(p.shares, share{job: j, tokens: tokens})
+	p.tokens -= tokens
+}
+
+// drop takes j out of the step, if it is there.
 func (p *plan) drop(j *job) {
 	if at := slices.IndexFunc(p.shares, func(s share) bool { return s.job == j }); at >= 0 {
 		p.tokens += p.shares[at].tokens
@@ -44,57 +49,68 @@ type share struct {
 
 // plan makes the next step, if there is anything to run.
 func (m *Machine) plan() {
-	p := &plan{tokens: m.MaxStepTokens, shares: make([]share, 0, len(m.running)+1)}
+	p := &plan{tokens: m.cache.MaxStepTokens, shares: make([]share, 0, len(m.running)+1)}
 	m.starved = false
-	m.secure(p)
+	m.continueRunning(p)
 	m.admit(p)
 	m.shareDrafts(p)
 	m.sharePrompts(p)
-	m.allocate(p)
-	m.startStore()
-	m.strike(p)
+	m.offload()
 	m.census()
 	if len(p.shares) == 0 {
-		m.Move(m.out, rest, nil)
+		m.Move(m.out, noWork, nil)
 		return
 	}
 	m.dispatch(p)
 }
 
-// secure gives each runnable job, in the order of service, the least that lets it
-// advance. For the pages, it preempts jobs that come later in that order.
-func (m *Machine) secure(p *plan) {
+// continueRunning gives each runnable job, in the order of service, the least that
+// lets it advance. For the room, it preempts jobs that come later in that order.
+func (m *Machine) continueRunning(p *plan) {
 	if at := slices.IndexFunc(m.running, func(j *job) bool { return j.runnable() && j.alone() }); at >= 0 {
 		p.solo = m.running[at]
-		m.secureOne(p, p.solo)
+		m.continueOne(p, p.solo)
 		return
 	}
-	// The first job at an image has its budget set aside, or many streams of one
-	// token each could keep it out for good. It must have room: the earlier jobs that
-	// this keeps out may be the ones whose pages it waits for.
-	var image *job
-	for _, j := range m.running {
-		if tokens := j.smallestChunk(); j.runnable() && tokens > 1 {
-			if pages := m.pagesFor(j, tokens); m.pool.room(messages.Device, pages) == pages {
-				image, p.tokens = j, p.tokens-tokens
-			}
-			break
-		}
+	image := m.firstAtImage()
+	if image != nil {
+		p.tokens -= image.smallestChunk()
 	}
-	for _, j := range slices.Clone(m.running) {
+	for at := 0; at < len(m.running); at++ {
+		j := m.running[at]
 		if j == image {
 			p.tokens += j.smallestChunk()
 		}
-		if j.seated && j.runnable() && j.smallestChunk() <= p.tokens {
-			m.secureOne(p, j)
+		if j.runnable() && j.smallestChunk() <= p.tokens {
+			m.continueOne(p, j)
+		}
+		if p.preempted {
+			// A paused job before this one may have gone.
+			at = slices.Index(m.running, j)
 		}
 	}
 }
 
-func (m *Machine) secureOne(p *plan, j *job) {
+// firstAtImage returns the job whose budget is set aside, or nil. Many streams of
+// one token each could otherwise keep an image out for good. It must have room:
+// the earlier jobs that this keeps out may be the ones whose room it waits for.
+func (m *Machine) firstAtImage() *job {
+	for _, j := range m.running {
+		tokens := j.smallestChunk()
+		if !j.runnable() || tokens == 1 {
+			continue
+		}
+		if m.room(j, tokens) < tokens {
+			return nil
+		}
+		return j
+	}
+	return nil
+}
+
+func (m *Machine) continueOne(p *plan, j *job) {
 	tokens := j.smallestChunk()
-	pages := p.claimed + m.pagesFor(j, tokens)
-	for m.pool.room(messages.Device, pages) < pages {
+	for m.room(j, tokens) < tokens {
 		victim := m.victim(p, j)
 		if victim == nil {
 			m.starved = true
@@ -103,17 +119,16 @@ func (m *Machine) secureOne(p *plan, j *job) {
 		m.preempt(victim, nil)
 		p.preempted = true
 	}
-	p.shares, p.tokens, p.claimed = append(p.shares, share{j, tokens}), p.tokens-tokens, pages
+	m.grow(j, tokens)
+	p.add(j, tokens)
 }
 
-// victim returns the job that should give its pages to j: a paused one, or else
-// the last in order. With none, j sits this step out. It also does that while a
-// transfer that serves no request has pages, since they are about to come back.
+// victim returns the job that should make room for j: a paused one, or else the
+// last in order. With none, j sits this step out. It also does that while room is
+// about to come back anyway.
 func (m *Machine) victim(p *plan, j *job) *job {
-	for _, t := range m.transfers {
-		if t.job == nil {
-			return nil
-		}
+	if m.cache.RoomIsComing() {
+		return nil
 	}
 	if paused := m.lastPaused(); paused != nil {
 		return paused
@@ -131,36 +146,23 @@ func (m *Machine) victim(p *plan, j *job) *job {
 
 func (m *Machine) lastPaused() *job {
 	for _, j := range slices.Backward(m.running) {
-		if j.paused {
+		if j.consent == withheld {
 			return j
 		}
 	}
 	return nil
 }
 
-// allocate takes the claimed pages, with one choice of victims for all shares.
-func (m *Machine) allocate(p *plan) {
-	m.pool.clear(messages.Device, p.claimed)
-	for _, s := range p.shares {
-		m.extend(s.job, s.tokens)
-	}
-	p.claimed = 0
-}
-
 // dispatch sends the step to every rank, once the checker has passed it.
 func (m *Machine) dispatch(p *plan) {
-	m.steps++
-	step := &messages.Step{
-		ID: m.steps, Epoch: m.Epoch, Generation: m.generation,
-		Rows: make([]messages.Row, len(p.shares)), DraftTokens: m.draftsPerRow(len(p.shares)),
-	}
-	m.flight = &flight{step: step, shares: p.shares, reported: make([]bool, m.Ranks)}
+	step := m.newStep()
+	step.DraftTokens = m.draftsPerRow(len(p.shares))
+	step.Rows = make([]messages.Row, len(p.shares))
 	for i, s := range p.shares {
-		step.Rows[i] = m.row(s)
-		step.Fault = step.Fault || s.job.Poison == messages.FaultDevice
-		s.job.inStep = true
+		step.Rows[i] = s.row()
+		s.job.state = stepping
 	}
-	step.Fault = m.disarm(messages.FaultDevice) || step.Fault
-	m.Move(m.out, send, &tracing.Planned{Step: step})
-	m.forward(step)
+	m.cache.BeginStep(step)
+	m.injectInto(step, p.shares)
+	m.send(step, p.shares)
 }

@@ -3,60 +3,42 @@ package scheduler
 import (
 	"slices"
 
-	"troupe/actors/internal/blockgroup"
+	"troupe/actors/internal/cache"
 	"troupe/actors/internal/mail"
-	"troupe/messages"
 	"troupe/tracing"
 )
 
 // loseWorkers ends the step in flight with no result. What it wrote was not yet
-// committed, so the jobs keep their blocks and it is simply planned afresh.
+// committed, so the jobs keep their KV and it is simply planned afresh.
 func (m *Machine) loseWorkers(msg mail.WorkersLost) {
-	f := m.flight
-	if f == nil {
+	if m.inFlight == nil {
 		m.Move(m.out, workersLost, nil)
 	} else {
-		m.Move(m.out, workersLost, &tracing.Stepped{Step: f.step.ID, Lost: true})
+		m.Move(m.out, workersLost, &tracing.Stepped{Step: m.inFlight.step.ID, Lost: true})
 	}
-	m.flight, m.awaited, m.blocked, m.starved = nil, 0, nil, false
+	m.inFlight = nil
+	m.awaited = 0
+	m.starved = false
 	if msg.DeviceFault {
-		m.distrustDevice(f)
+		m.cache.DistrustDevice()
 	}
+	m.cache.EndStep()
 	for _, j := range slices.Clone(m.running) {
-		struck := j.inStep
-		j.inStep, j.started, j.ready = false, false, j.ready && !struck
-		if j.leaving {
+		if j.state == leaving {
 			m.dismiss(j)
 			continue
 		}
+		struck := j.state == stepping
+		if struck {
+			j.state = resident
+			j.consent = asked
+		}
+		j.slotStarted = false
 		if msg.DeviceFault {
-			m.requeue(j)
+			m.requeue(j, cache.Unusable, nil)
 		}
 		m.out.Send(j.address(), mail.Interrupted{Epoch: m.Epoch, Incident: msg.Incident, Strike: struck})
 	}
-}
-
-// distrustDevice forgets device KV, and with it the stores still reading it,
-// and then the stores that ended while the faulty step ran.
-func (m *Machine) distrustDevice(f *flight) {
-	m.pool.tellAll(blockgroup.ForgetAll{Tier: messages.Device})
-	if f == nil {
-		return
-	}
-	for _, t := range f.stores {
-		for g := range m.pool.each {
-			m.pool.tell(g, blockgroup.Forget{Tier: messages.Host, Contents: t.stored[g]})
-		}
-	}
-}
-
-func (m *Machine) resetCache() {
-	for tier := range messages.Tier(messages.Tiers) {
-		m.pool.tellAll(blockgroup.ForgetAll{Tier: tier})
-	}
-	m.pool.flush()
-	m.blocked = nil
-	m.Note(m.out, &tracing.Cleared{})
 }
 
 // halt ends the epoch. After a panic it trusts nothing but who was running.
@@ -74,15 +56,15 @@ func (m *Machine) halt(failure *mail.Failure) {
 // suspects returns the request being handled, or else the one running alone, or
 // else all that are running.
 func (m *Machine) suspects() []uint64 {
-	if m.focus != nil {
-		return []uint64{m.focus.Request}
+	if m.handling != nil {
+		return []uint64{m.handling.Request}
 	}
 	var all []uint64
 	for _, j := range m.running {
 		switch {
 		case !j.alone():
 			all = append(all, j.Request)
-		case j.runnable():
+		case j.consent == given && j.state != loading:
 			return []uint64{j.Request}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"troupe/actors/internal/blockgroup"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
 	"troupe/tracing"
@@ -17,13 +16,25 @@ type flight struct {
 	reported []bool
 	// result is rank 0's.
 	result *messages.StepDone
-	// stores ended while the step ran, and may have copied what it spoiled.
-	stores []*transfer
+}
+
+func (m *Machine) newStep() *messages.Step {
+	m.lastStep++
+	return &messages.Step{ID: m.lastStep, Epoch: m.Epoch, Generation: m.generation}
+}
+
+// send gives a step to every rank, once the checker has passed it.
+func (m *Machine) send(step *messages.Step, shares []share) {
+	m.inFlight = &flight{step: step, shares: shares, reported: make([]bool, m.cache.Ranks)}
+	m.Move(m.out, send, &tracing.Planned{Step: step})
+	for rank := range m.cache.Ranks {
+		m.out.Send(mail.Worker(rank), mail.Forward{Frame: step})
+	}
 }
 
 // report ends the step once every rank has reported it.
 func (m *Machine) report(msg mail.StepDone) {
-	f := m.flight
+	f := m.inFlight
 	if f == nil || msg.Report.ID != f.step.ID || msg.Report.Generation != f.step.Generation {
 		return
 	}
@@ -40,20 +51,20 @@ func (m *Machine) report(msg mail.StepDone) {
 		stepped.Kept[i] = keptPositions(&f.step.Rows[i], &f.result.Rows[i])
 	}
 	m.Move(m.out, stepDone, stepped)
-	m.out.Check()
+	m.cache.EndStep()
 	m.awaited = 0
 	for i, s := range f.shares {
-		m.focus = s.job
-		m.advance(s.job, stepped.Kept[i], mail.Stepped{
+		result := mail.Stepped{
 			Epoch: m.Epoch, Row: &f.step.Rows[i], Result: &f.result.Rows[i], Prefill: s.job.prefilling(), Elapsed: stepped.Elapsed,
-		})
+		}
+		m.handleFor(s.job, func() { m.advance(s.job, stepped.Kept[i], result) })
 	}
-	m.flight = nil
+	m.inFlight = nil
 	if f.step.CanaryTokens > 0 {
 		m.passCanary()
 	}
 	if m.awaited > 0 {
-		m.out.SendAfter(grace, mail.Scheduler(m.Epoch), mail.GraceOver{Step: m.steps})
+		m.out.SendAfter(grace, mail.Scheduler(m.Epoch), mail.GraceOver{Step: m.lastStep})
 	}
 }
 
@@ -73,9 +84,8 @@ func keptPositions(row *messages.Row, result *messages.RowResult) int {
 
 // advance applies a row's result to its job and passes it to the request.
 func (m *Machine) advance(j *job, kept int, result mail.Stepped) {
-	j.inStep = false
 	if result.Result.NonFinite {
-		m.distrust(j)
+		m.cache.DistrustRequest(j.Request)
 	} else {
 		j.computed += kept
 		j.Tokens.Output = append(j.Tokens.Output, result.Result.Tokens...)
@@ -87,28 +97,17 @@ func (m *Machine) advance(j *job, kept int, result mail.Stepped) {
 		if j.computed >= j.next.AloneUntil {
 			j.next.AloneUntil = 0
 		}
-		m.commit(j)
-		m.slide(j)
+		m.cache.Commit(j.Request, j.computed)
 	}
-	if result.Prefill {
-		// Its chunk's window blocks are back, and its blocks may lengthen a hit.
-		m.blocked = nil
-	}
-	if j.leaving {
+	if j.state == leaving {
 		m.dismiss(j)
 		return
 	}
+	j.state = resident
 	if result.Row.Sample || result.Result.NonFinite {
-		j.ready, j.awaitedAfter = false, m.steps
+		j.consent = asked
+		j.awaitedAfter = m.lastStep
 		m.awaited++
 	}
 	m.out.Send(j.address(), result)
-}
-
-// distrust makes every block that j read or wrote unfindable in both tiers.
-func (m *Machine) distrust(j *job) {
-	m.pool.tellAll(blockgroup.ForgetHeld{Request: j.Request})
-	for tier := range messages.Tier(messages.Tiers) {
-		m.pool.tellAll(blockgroup.Forget{Tier: tier, Contents: j.Contents[:j.committed]})
-	}
 }

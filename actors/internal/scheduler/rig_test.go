@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"troupe/actors/internal/blockgroup"
+	"troupe/actors/internal/cache"
 	"troupe/actors/internal/chain"
 	"troupe/actors/internal/machine"
 	"troupe/actors/internal/mail"
@@ -21,7 +21,7 @@ var layout = messages.Layout{PageBytes: 1280 << 10, PagesPerBlock: [messages.Max
 
 const rigRows = 64
 
-// rig is a scheduler with its groups, the checker and the flight recorder, and a
+// rig is a scheduler with its cache, the checker and the flight recorder, and a
 // worker and a keeper that answer when told to.
 type rig struct {
 	tb       testing.TB
@@ -33,14 +33,23 @@ type rig struct {
 	made     uint64
 	// hit is the latest admission's.
 	hit tracing.Admitted
+	// observer, if set, follows the records.
+	observer tracing.Observer
 }
 
-func newRig(tb testing.TB, pages [messages.Tiers]int, start func(blockgroup.Config, machine.Recorder) Port) *rig {
-	recorder := tracing.NewRecorder(check.New(), time.Now)
-	r := &rig{tb: tb, recorder: recorder, out: machine.NewOut(recorder)}
-	r.machine = New(1, Config{
+func (r *rig) Observe(record *tracing.Record) {
+	if r.observer != nil {
+		r.observer.Observe(record)
+	}
+}
+
+func newRig(tb testing.TB, pages [messages.Tiers]int) *rig {
+	r := &rig{tb: tb}
+	r.recorder = tracing.NewRecorder(check.New(), time.Now, r)
+	r.out = machine.NewOut(r.recorder)
+	r.machine = New(1, Config{}, cache.New(1, cache.Config{
 		Layout: layout, Ranks: 1, Pages: pages, MaxStepTokens: 4096, MaxStepRows: rigRows, PrefixCaching: true,
-	}, func(config blockgroup.Config) Port { return start(config, recorder) })
+	}))
 	r.send(mail.Born{})
 	r.send(mail.HostGrew{Pages: pages[messages.Host]})
 	r.send(mail.WorkersReady{Generation: 1})
@@ -62,6 +71,11 @@ func (r *rig) send(message mail.Message) {
 			r.hit = msg.Hit
 		}
 	}
+}
+
+func (r *rig) state() (state messages.EngineState) {
+	r.machine.Describe(&state)
+	return state
 }
 
 func words(count int) []int32 {

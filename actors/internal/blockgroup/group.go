@@ -1,10 +1,9 @@
 // Package blockgroup owns one kind of KV: its blocks in both tiers, their
-// names, their holds and their eviction order.
+// names, their holds, their eviction order and each request's table of them.
 //
-// The scheduler is its only client. It sends a Batch and gets an Answer. A
-// lookup is a hold, and only a block with no holds is ever evicted, so nothing
-// that a request has found can be lost while room is made for the rest. A panic
-// here ends the epoch.
+// The cache is its only client, and calls it directly. A lookup is a hold, and
+// only a block with no holds is ever evicted, so nothing that a request has found
+// can be lost while room is made for the rest. A panic here ends the epoch.
 package blockgroup
 
 import (
@@ -13,8 +12,8 @@ import (
 	"troupe/tracing"
 )
 
-// Table has the transitions of a block.
-var Table = machine.NewTable(tracing.BlockGroup, []machine.Rule{
+// Transitions has the transitions of a block.
+var Transitions = machine.NewTable(tracing.BlockGroup, []machine.Rule{
 	{From: machine.From{tracing.Free}, Event: event(tracing.Allocate), To: tracing.Reserved},
 	{From: machine.From{tracing.Free}, Event: event(tracing.Allocate), To: tracing.Filling},
 	{From: machine.From{tracing.Free}, Event: event(tracing.Allocate), To: tracing.Loading},
@@ -43,83 +42,66 @@ func event(action tracing.BlockAction) tracing.Event { return tracing.Event(acti
 
 // Config is what a group needs to know.
 type Config struct {
-	Epoch  uint64
-	Group  messages.Group
+	Epoch uint64
+	// Kind is the KV that the group has.
+	Kind   messages.Group
 	Layout messages.Layout
 	// Offload is set if there is a host tier.
 	Offload bool
 }
 
-// Machine is one group.
-type Machine struct {
-	Config
-	tiers     [messages.Tiers]tier
-	requests  map[uint64]*table
-	transfers map[uint64][]pair
-	// unstored may also have blocks that no longer want a store.
-	unstored []*block
-	made     uint64
-	counts   Counts
+// Shared is what the cache has once for all its groups.
+type Shared struct {
+	// Out takes the records of the present transition.
+	Out *machine.Out
+	// Free has each tier's usable pages that no block has. The last is taken first.
+	Free [messages.Tiers][]messages.Page
+	// uses counts the uses of blocks, and so orders them across the groups.
+	uses uint64
+	// lastBlock is the newest block's number.
+	lastBlock tracing.BlockID
+}
 
-	// These last for one batch.
-	out    *machine.Out
-	now    uint64
-	answer Answer
-	last   run
+// Group is one kind of KV.
+type Group struct {
+	Config
+	shared *Shared
+	// tiers has the group's blocks on the device, and then on the host.
+	tiers [messages.Tiers]tier
+	// holds counts the holds on all blocks.
+	holds int
+	// unstored queues blocks for the host tier. Some may no longer want a store.
+	unstored []*block
+	// unstoredBlocks counts those that do.
+	unstoredBlocks int
 }
 
 // tier is a group's blocks in one tier.
 type tier struct {
-	blocks   map[tracing.BlockID]*block
+	// findable has the published blocks, by name.
 	findable map[messages.Hash]*block
-	idle     order
-}
-
-// table is a request's blocks, from index first on.
-type table struct {
-	first  int
-	blocks []*block
+	// held has the blocks with a hold, in no order. See [block.heldAt].
+	held []*block
+	// idle has all the others.
+	idle order
 }
 
 // New returns an empty group.
-func New(config Config) *Machine {
-	m := &Machine{Config: config, requests: map[uint64]*table{}, transfers: map[uint64][]pair{}}
-	for i := range m.tiers {
-		m.tiers[i].blocks = map[tracing.BlockID]*block{}
-		m.tiers[i].findable = map[messages.Hash]*block{}
+func New(config Config, shared *Shared) *Group {
+	g := &Group{Config: config, shared: shared}
+	for i := range g.tiers {
+		g.tiers[i].findable = map[messages.Hash]*block{}
 	}
-	return m
+	return g
 }
 
-// Apply runs a batch.
-func (m *Machine) Apply(batch Batch, out *machine.Out) Answer {
-	m.out, m.answer, m.last = out, Answer{}, run{}
-	for _, timed := range batch {
-		m.now = timed.At
-		timed.Command.apply(m)
-	}
-	for i := range m.tiers {
-		m.counts.Blocks[i], m.counts.Idle[i] = len(m.tiers[i].blocks), m.tiers[i].idle.size
-	}
-	m.answer.Counts = m.counts
-	return m.answer
+// PagesPerBlock returns the size of the group's blocks.
+func (g *Group) PagesPerBlock() int { return g.Layout.PagesPerBlock[g.Kind] }
+
+// Holds counts the holds on the group's blocks.
+func (g *Group) Holds() int { return g.holds }
+
+// Count returns how many blocks of a tier have a hold, and how many have none.
+func (g *Group) Count(in messages.Tier) messages.GroupState {
+	return messages.GroupState{HeldBlocks: len(g.tiers[in].held), CachedBlocks: g.tiers[in].idle.size}
 }
-
-func (m *Machine) pagesPerBlock() int { return m.Layout.PagesPerBlock[m.Group] }
-
-func (m *Machine) table(request uint64) *table {
-	t := m.requests[request]
-	if t == nil {
-		t = &table{}
-		m.requests[request] = t
-	}
-	return t
-}
-
-func byRequest(number uint64) tracing.Owner { return tracing.Owner{Actor: tracing.Request, ID: number} }
-
-func byTransfer(number uint64) tracing.Owner {
-	return tracing.Owner{Actor: tracing.Transfer, ID: number}
-}
-
-func (Crash) apply(*Machine) { panic("injected fault in a block group") }

@@ -1,0 +1,172 @@
+package cache
+
+import (
+	"troupe/actors/internal/chain"
+	"troupe/actors/internal/mail"
+	"troupe/messages"
+	"troupe/tracing"
+)
+
+// Hit is what an admission found.
+type Hit struct {
+	// Tokens is where the request resumes.
+	Tokens int
+	// Loading is set if the request must wait for [Loaded] before its first step.
+	Loading bool
+	// Report says where the tokens were found.
+	Report tracing.Admitted
+}
+
+// refusal remembers an admission that failed, since looking a long prompt up again
+// in every step would slow every stream.
+type refusal struct {
+	// request is 0 if there is none.
+	request uint64
+	// wantedPages is how many pages would have had to be spare, before the lookup.
+	wantedPages int
+}
+
+// Admit finds and holds a job's cached prefix, if it may read one, and starts to
+// load what is on the host. It does so only if the rest of the job's tokens fit
+// beside what the other requests were promised. Otherwise it holds nothing.
+func (c *Cache) Admit(job *mail.Job, mayRead bool) (Hit, bool) {
+	if c.refusal.request == job.Request {
+		return Hit{}, false
+	}
+	s := c.newSequence(job)
+	longest := c.lookUp(s, mayRead)
+	hit := s.describeHit(longest.end)
+	loadPages := c.loadPages(s)
+	if lacking := loadPages + c.promisedPages(s) - c.sparePages(); lacking > 0 {
+		s.release()
+		c.refusal = refusal{request: job.Request, wantedPages: c.sparePages() + lacking}
+		return Hit{}, false
+	}
+	c.sequences[job.Request] = s
+	if loadPages > 0 {
+		c.startLoad(s, loadPages)
+		hit.Loading = true
+		hit.Report.Transfer = s.load.frame.ID
+	}
+	c.markPoints(s, longest)
+	c.note(&tracing.Placed{Request: job.Request, HitTokens: hit.Tokens, Tokens: job.Tokens.Len()})
+	return hit, true
+}
+
+// Forecast returns how many of a waiting job's tokens a hit would have now. It
+// holds nothing afterwards.
+func (c *Cache) Forecast(job *mail.Job, mayRead bool) int {
+	s := c.newSequence(job)
+	c.lookUp(s, mayRead)
+	s.release()
+	return s.committed * messages.BlockTokens
+}
+
+// Shortfall follows a refusal. The function that it returns reports whether the
+// requests released since then have left enough room to try again.
+func (c *Cache) Shortfall() (madeUp func() bool) {
+	wanted := c.refusal.wantedPages
+	return func() bool { return c.sparePages() >= wanted }
+}
+
+func (c *Cache) newSequence(job *mail.Job) *sequence {
+	s := &sequence{Job: job, admittedTokens: job.Tokens.Len()}
+	for _, group := range c.groups {
+		s.tables = append(s.tables, group.NewTable(job.Request))
+	}
+	return s
+}
+
+// prefix is the longest run of blocks that the full group had of a sequence.
+type prefix struct {
+	// end counts the blocks.
+	end int
+	// promptEnd is that of the request that computed the last one.
+	promptEnd int
+}
+
+// lookUp holds what the furthest resume point needs in every group. The last token
+// is always left to compute, since its logits are needed.
+func (c *Cache) lookUp(s *sequence, mayRead bool) (longest prefix) {
+	if !c.PrefixCaching || !mayRead {
+		return prefix{}
+	}
+	s.hashBlocks()
+	full := s.tables[messages.Full]
+	full.Pin(s.Contents[:(s.Tokens.Len()-1)/messages.BlockTokens])
+	longest = prefix{end: full.End(), promptEnd: full.PromptEnd()}
+	s.committed = c.resumePoint(s, longest.end)
+	full.Trim(s.committed)
+	return longest
+}
+
+// resumePoint returns the block at which s resumes, and has the window group
+// hold its window. The point never moves after this.
+func (c *Cache) resumePoint(s *sequence, point int) int {
+	if len(c.groups) > 1 {
+		s.tables[messages.Window].Resume(s.Contents[:point], s.Images)
+		return s.tables[messages.Window].End()
+	}
+	for {
+		image, inside := chain.InsideImage(s.Images, point*messages.BlockTokens)
+		if !inside {
+			return point
+		}
+		point = image.Start / messages.BlockTokens
+	}
+}
+
+func (s *sequence) describeHit(longestBlocks int) Hit {
+	hit := Hit{Tokens: s.committed * messages.BlockTokens}
+	report := tracing.Admitted{Tokens: s.Tokens.Len(), DeviceTokens: hit.Tokens, FullTokens: longestBlocks * messages.BlockTokens}
+	for kind, table := range s.tables {
+		blocks, firstOnHost := table.Count()
+		report.Blocks[kind] = blocks
+		report.DeviceTokens = min(report.DeviceTokens, firstOnHost*messages.BlockTokens)
+	}
+	report.HostTokens = hit.Tokens - report.DeviceTokens
+	hit.Report = report
+	return hit
+}
+
+// loadPages counts the pages of the host blocks that s holds.
+func (c *Cache) loadPages(s *sequence) (pages int) {
+	for kind, table := range s.tables {
+		blocks, _ := table.Count()
+		pages += blocks[messages.Host] * c.groups[kind].PagesPerBlock()
+	}
+	return pages
+}
+
+// PeakChunk returns the most positions that a request must be able to compute
+// in one step: its largest image, or a token with its drafts.
+func PeakChunk(images []messages.Image, draftTokens int) int {
+	chunk := 1 + draftTokens
+	for _, image := range images {
+		chunk = max(chunk, image.Tokens)
+	}
+	return chunk
+}
+
+// promisedPages returns the pages that s still needs to reach the end of the
+// tokens with which it was admitted.
+func (c *Cache) promisedPages(s *sequence) (pages int) {
+	if s.caughtUp {
+		return 0
+	}
+	full := messages.Blocks(s.admittedTokens) * c.Layout.PagesPerBlock[messages.Full]
+	peak := [messages.MaxGroups]int{full, c.Layout.PeakPages(s.admittedTokens, PeakChunk(s.Images, c.DraftTokens)) - full}
+	for kind, table := range s.tables {
+		pages += max(0, peak[kind]-(table.End()-table.First())*c.groups[kind].PagesPerBlock())
+	}
+	return pages
+}
+
+// sparePages counts the device pages that no request holds or was promised.
+func (c *Cache) sparePages() int {
+	pages := c.availablePages(messages.Device)
+	for _, s := range c.sequences {
+		pages -= c.promisedPages(s)
+	}
+	return pages
+}

@@ -1,0 +1,132 @@
+package cache
+
+import (
+	"troupe/actors/internal/blockgroup"
+	"troupe/actors/internal/chain"
+	"troupe/actors/internal/mail"
+	"troupe/messages"
+	"troupe/tracing"
+)
+
+// sequence is the KV of one admitted request.
+type sequence struct {
+	// Job is the scheduler's, which appends to its tokens. The cache appends to its contents.
+	*mail.Job
+	// tables has the blocks that the request holds in each group.
+	tables []*blockgroup.Table
+	// load is the transfer that it waits for, or nil.
+	load *transfer
+	// admittedTokens is its length at admission. It was promised room for that many.
+	admittedTokens int
+	// caughtUp is set once steps have computed all of those.
+	caughtUp bool
+	// committed counts the blocks that have names.
+	committed int
+	// sent counts the blocks that have been in a frame for its slot.
+	sent int
+	// branch is the block at which the prompt parts from a cached one, or 0.
+	branch int
+}
+
+// end returns the index after the sequence's last block, which all groups share.
+func (s *sequence) end() int { return s.tables[0].End() }
+
+// promptEnd counts the whole blocks of the prompt.
+func (s *sequence) promptEnd() int { return len(s.Tokens.Prompt) / messages.BlockTokens }
+
+// hashBlocks extends the chain of hashes to all whole blocks.
+func (s *sequence) hashBlocks() { s.Contents = chain.Extend(s.Contents, s.Tokens, s.Images, s.Salt) }
+
+func (s *sequence) release() {
+	for _, table := range s.tables {
+		table.Release()
+	}
+}
+
+// Room returns how many of a request's first positions could have blocks now.
+func (c *Cache) Room(request uint64, positions int) int {
+	end := c.sequences[request].end()
+	if messages.Blocks(positions) <= end {
+		return positions
+	}
+	end += c.availablePages(messages.Device) / c.blockPages()
+	return min(positions, end*messages.BlockTokens)
+}
+
+// Grow gives blocks to a request's first positions, for which there must be [Cache.Room].
+func (c *Cache) Grow(request uint64, positions int) {
+	s := c.sequences[request]
+	end := messages.Blocks(positions)
+	if end <= s.end() {
+		return
+	}
+	state := tracing.Filling
+	if s.load != nil {
+		state = tracing.Reserved
+	}
+	c.makeFree(messages.Device, (end-s.end())*c.blockPages())
+	for _, table := range s.tables {
+		table.Extend(end, state)
+	}
+}
+
+// Commit takes the news that a request's first positions have KV. It names and
+// publishes the blocks that they fill, and releases those that the request will
+// not read again.
+func (c *Cache) Commit(request uint64, positions int) {
+	s := c.sequences[request]
+	if c.PrefixCaching {
+		c.publish(s, positions/messages.BlockTokens)
+	}
+	for kind, table := range s.tables {
+		table.Slide(c.Layout.FirstBlock(messages.Group(kind), positions))
+	}
+	if !s.caughtUp {
+		s.caughtUp = positions >= s.admittedTokens
+		// Its chunk's window blocks are back, and its blocks may lengthen a hit.
+		c.refusal = refusal{}
+	}
+}
+
+func (c *Cache) publish(s *sequence, end int) {
+	if end == s.committed {
+		return
+	}
+	s.hashBlocks()
+	for kind, table := range s.tables {
+		rank := func(block int) blockgroup.Rank { return c.rank(s, messages.Group(kind), block) }
+		table.Commit(s.committed, s.Contents[s.committed:end], s.promptEnd(), rank)
+	}
+	s.committed = end
+}
+
+// Reason is why a request gives up its blocks. It decides what they are worth.
+type Reason uint8
+
+// The reasons.
+const (
+	// Finished is a request that has left.
+	Finished Reason = iota
+	// Preempted is one that will come back for its blocks.
+	Preempted
+	// Unusable is one whose blocks a failed load or a fault has made useless.
+	Unusable
+)
+
+// Release ends a request's holds. Its load, if any, keeps its own until it ends.
+// For a request that is not admitted, it only forgets a refusal.
+func (c *Cache) Release(request uint64, reason Reason) {
+	s := c.sequences[request]
+	if s != nil || c.refusal.request == request {
+		c.refusal = refusal{}
+	}
+	if s == nil {
+		return
+	}
+	c.keepAfter(s, reason)
+	if s.load != nil {
+		c.cancel(s.load)
+	}
+	s.release()
+	delete(c.sequences, request)
+}
