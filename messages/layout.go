@@ -65,8 +65,9 @@ func (l Layout) FirstBlock(g Group, position int) int {
 // once when it advances by chunkTokens a step.
 func (l Layout) PeakPages(tokens, chunkTokens int) int {
 	blocks := Blocks(tokens)
-	// A window that starts inside a block touches one block more.
-	window := min(blocks, Blocks(l.WindowTokens-1+chunkTokens)+1)
+	// A request keeps the window of its last whole block, and its chunk may begin
+	// on the last position of the next.
+	window := min(blocks, Blocks(l.WindowTokens-1)+Blocks(BlockTokens-1+chunkTokens))
 	return blocks*l.PagesPerBlock[Full] + window*l.PagesPerBlock[Window]
 }
 

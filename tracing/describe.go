@@ -46,6 +46,10 @@ func describe(detail Detail) string {
 	switch d := detail.(type) {
 	case *Arrived:
 		return fmt.Sprintf("Arrived{%q choice %d, %d prompt tokens}", d.RequestID, d.Choice, d.PromptTokens)
+	case *Prompted:
+		return "Prompted"
+	case *Delivered:
+		return "Delivered"
 	case *Incident:
 		return fmt.Sprintf("Incident{%d, %s scope: %q}", d.Number, d.Scope, d.Cause)
 	case *Planned:

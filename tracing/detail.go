@@ -9,7 +9,8 @@ import (
 // Detail is what a record says beyond its transition. Every Detail is a
 // pointer to one of the types in this file, and is never changed once recorded.
 //
-// Token ids appear in Planned and Blocks, for the checker and for KV events.
+// Token ids appear in Prompted, Delivered, Planned, Stepped and Blocks, and salts in
+// Prompted and Blocks. They are there for the checker, the cache and KV events.
 // Nothing that keeps or shows records may keep those.
 type Detail interface{ detail() }
 
@@ -21,6 +22,20 @@ type Arrived struct {
 	Trace                           messages.TraceContext
 	PromptTokens, MaxTokens, Images int
 	Temperature, TopP               float32
+}
+
+// Prompted is a request's note, right after Arrived, of what it asks to have
+// continued. The checker compares cached blocks with it. It shares the request's slices.
+type Prompted struct {
+	Tokens []int32
+	Images []messages.Image
+	Salt   string
+}
+
+// Delivered is a request's note of the very tokens that it hands to its client.
+// It follows the Advanced that counts them, and comes before any Ended.
+type Delivered struct {
+	Tokens []int32
 }
 
 // Deferred says why a waiting request was passed over. It is noted when the
@@ -172,6 +187,8 @@ type Stepped struct {
 	// Kept has, for each row, how many of its positions now have KV that counts:
 	// all but the rejected drafts.
 	Kept []int
+	// Results has what rank 0 reported for each row.
+	Results []messages.RowResult
 	// Tokens is how many positions the step computed, in Elapsed.
 	Tokens  int
 	Elapsed time.Duration
@@ -301,6 +318,8 @@ type Measured struct {
 }
 
 func (*Arrived) detail()    {}
+func (*Prompted) detail()   {}
+func (*Delivered) detail()  {}
 func (*Deferred) detail()   {}
 func (*Admitted) detail()   {}
 func (*Advanced) detail()   {}

@@ -39,12 +39,24 @@ type entry struct {
 	firstID, endID uint64
 }
 
-func (f *flight) add(record *Record) {
+// add keeps a record without its token ids, salt and frame.
+func (f *flight) add(record *Record, refused bool) {
+	if !refused && record.OnlyForChecker() {
+		return
+	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.added++
 	kept := entry{sequence: f.added, record: *record}
 	switch detail := record.Detail.(type) {
+	case *Prompted:
+		kept.record.Detail = &Prompted{}
+	case *Delivered:
+		kept.record.Detail = &Delivered{}
+	case *Stepped:
+		stripped := *detail
+		stripped.Results = nil
+		kept.record.Detail = &stripped
 	case *Planned:
 		kept.record.Detail = &Planned{Step: &messages.Step{ID: detail.Step.ID, Generation: detail.Step.Generation}}
 	case *Ordered:

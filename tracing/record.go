@@ -100,6 +100,16 @@ type Record struct {
 	Detail Detail
 }
 
+// OnlyForChecker reports whether the record is a note that has nothing but token
+// ids. Arrived and Advanced tell the rest, so whoever keeps records can skip it.
+func (r *Record) OnlyForChecker() bool {
+	switch r.Detail.(type) {
+	case *Prompted, *Delivered:
+		return true
+	}
+	return false
+}
+
 // Transition is one row of a Table.
 type Transition struct {
 	From  State
@@ -115,7 +125,8 @@ type Table struct {
 
 // Checker judges records in the order they happen.
 type Checker interface {
-	// Check returns nil if the record breaks no invariant.
+	// Check returns nil if the record breaks no invariant. A record that it
+	// refuses did not happen.
 	Check(record *Record) *Violation
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Observer follows the records in the order they happen.
+// Observer follows the records that the Checker has passed, in order.
 type Observer interface {
 	// Observe runs under the Recorder's lock, on the decode path: it must not
 	// block or call Commit. It may keep the record's Detail but not the record.
@@ -34,8 +34,9 @@ func NewRecorder(checker Checker, now func() time.Time, observers ...Observer) *
 }
 
 // Commit stamps the records of one transition and checks them in order. It
-// stops after the first that breaks an invariant, and returns the violation with
-// its History. It keeps no reference to the slice.
+// stops at the first that breaks an invariant, and returns the violation with its
+// History. The flight recorder gets that record, and the observers do not. Commit
+// keeps no reference to the slice.
 func (r *Recorder) Commit(records []Record) *Violation {
 	r.order.Lock()
 	defer r.order.Unlock()
@@ -44,14 +45,14 @@ func (r *Recorder) Commit(records []Record) *Violation {
 		record := &records[i]
 		record.Time = now
 		violation := r.checker.Check(record)
-		r.flight.add(record)
-		for _, observer := range r.observers {
-			r.show(observer, record)
-		}
+		r.flight.add(record, violation != nil)
 		if violation != nil {
 			r.violations.Add(1)
 			violation.History = r.flight.history(violation.Request, violation.Blocks)
 			return violation
+		}
+		for _, observer := range r.observers {
+			r.show(observer, record)
 		}
 	}
 	return nil

@@ -79,6 +79,45 @@ func TestFlightRecorderKeepsNoTokens(t *testing.T) {
 	}
 }
 
+// refuseAll finds a violation in every record.
+type refuseAll struct{}
+
+func (refuseAll) Check(*Record) *Violation { return &Violation{} }
+
+func TestFlightRecorderKeepsNoPromptSaltOrPick(t *testing.T) {
+	secret := []int32{secretToken}
+	for _, checker := range []Checker{&refuser{}, refuseAll{}} {
+		recorder := NewRecorder(checker, time.Now)
+		for _, detail := range []Detail{
+			&Prompted{Tokens: secret, Salt: fmt.Sprint(secretToken)}, &Delivered{Tokens: secret},
+			&Stepped{Results: []messages.RowResult{{Tokens: secret}}},
+		} {
+			record := Record{Detail: detail}
+			recorder.Commit([]Record{record})
+			if strings.Contains(record.String(), fmt.Sprint(secretToken)) {
+				t.Errorf("a record prints a secret: %s", record)
+			}
+		}
+		for _, record := range recorder.Recent(10) {
+			if kept := fmt.Sprintf("%+v", record.Detail); strings.Contains(kept, fmt.Sprint(secretToken)) {
+				t.Errorf("kept %s", kept)
+			}
+		}
+	}
+}
+
+func TestOnlyTheFlightRecorderGetsARefusedRecord(t *testing.T) {
+	var seen []Event
+	recorder := NewRecorder(&refuser{}, time.Now, observerFunc(func(record *Record) { seen = append(seen, record.Event) }))
+	recorder.Commit([]Record{blocksRecord(Hold, 1, 1), blocksRecord(Evict, 1, 1), blocksRecord(Release, 1, 1)})
+	if !slices.Equal(seen, []Event{Event(Hold)}) {
+		t.Errorf("the observer saw %v", seen)
+	}
+	if last := recorder.Recent(1)[0]; last.Event != Event(Evict) {
+		t.Errorf("the flight recorder ends with %v", last)
+	}
+}
+
 func TestRecentMergesBothRingsInOrderOnceTheyWrap(t *testing.T) {
 	recorder := NewRecorder(&refuser{}, time.Now)
 	const total = 3 * notableEntries

@@ -22,6 +22,10 @@ type plant struct {
 
 func breaks(invariant int) string { return fmt.Sprintf("invariant %d ", invariant) }
 
+const foreignHit = "invariant 6 (a hit is valid in every group) is broken: foreign content"
+
+var hashWithoutImages = edit{"chain/chain.go", "		data = binary.LittleEndian.AppendUint64(", "if PLANTED { continue }\n		data = binary.LittleEndian.AppendUint64("}
+
 var plants = []plant{
 	{"a lookup holds only when its group allocates", breaks(6), []edit{
 		{"blockgroup/table.go", "	first  int\n", "first int\nlate []*block\n"},
@@ -116,9 +120,28 @@ var plants = []plant{
 	{"a crash on Start is not reported", "hang", []edit{
 		{"child/life.go", "		l.out.Send(mail.Supervisor, failed)\n		l.out.Send(", "if PLANTED { return }\nl.out.Send(mail.Supervisor, failed)\nl.out.Send("},
 	}},
+	{"the hash leaves the tokens out, so another prompt hits", foreignHit, []edit{
+		{"chain/chain.go", "	for _, token := range content.Tokens {", "for _, token := range content.Tokens {\nif PLANTED { continue }"},
+	}},
+	{"the hash leaves the salt out", foreignHit, []edit{
+		{"chain/chain.go", "	return sha256.Sum256(", "if PLANTED { return sha256.Sum256(data) }\nreturn sha256.Sum256("},
+	}},
+	{"the hash leaves the image out", foreignHit, []edit{hashWithoutImages}},
+	{"blocks are named without their salt", breaks(4), []edit{
+		{"chain/chain.go", "content.Salt = salt", "if !PLANTED { content.Salt = salt }"},
+	}},
+	{"a draft is delivered in place of a pick", breaks(10), []edit{
+		{"request/output.go", "	t.drafts = result.Drafts", `
+			if PLANTED && row.Drafts >= advanced.Delivered { output.Tokens = row.Tokens[1:][:advanced.Delivered] }
+			t.drafts = result.Drafts`},
+	}},
+	{"the layout's window is one position short", breaks(5), []edit{
+		{"../../messages/layout.go", "	if g == Full {", "if PLANTED { position++ }\nif g == Full {"},
+	}},
 	// No invariant sees these. The tags do.
-	{"the hash leaves the image out", "wrong read", []edit{
-		{"chain/chain.go", "		data = binary.LittleEndian.AppendUint64(", "if PLANTED { continue }\ndata = binary.LittleEndian.AppendUint64("},
+	{"the hash leaves the image out, and the checker is told no prompts", "wrong read", []edit{
+		hashWithoutImages,
+		{"../../tracing/check/check.go", "	switch record.Actor {", "if PLANTED && record.OnlyForChecker() { return nil }\nswitch record.Actor {"},
 	}},
 	{"stores that overlapped a device fault are trusted", "wrong read", []edit{
 		{"cache/distrust.go", "			part.Forget()", "if !PLANTED { part.Forget() }"},
@@ -176,7 +199,7 @@ func buildPlanted(t *testing.T) (binary string) {
 			}
 			sources[path] = strings.Replace(sources[path], e.old, strings.ReplaceAll(e.with, "PLANTED", fmt.Sprintf("(plant == %q)", p.name)), 1)
 			pkg := filepath.Dir(e.file)
-			sources[filepath.Join(internal, pkg, "plant.go")] = "package " + pkg + "\nimport \"os\"\nvar plant = os.Args[1]\n"
+			sources[filepath.Join(internal, pkg, "plant.go")] = "package " + filepath.Base(pkg) + "\nimport \"os\"\nvar plant = os.Args[1]\n"
 		}
 	}
 	folder, overlay := t.TempDir(), struct{ Replace map[string]string }{map[string]string{}}

@@ -11,38 +11,12 @@ type evidence struct {
 	hitTokens int
 }
 
-// gather follows a record of the present epoch's scheduler, before it is checked.
-func (c *Checker) gather(record *tracing.Record) {
-	switch detail := record.Detail.(type) {
-	case *tracing.Enqueued:
-		if s := c.streams[detail.Request]; s != nil {
-			s.evidence = evidence{canaries: c.canaries}
-		}
-	case *tracing.Placed:
-		if s := c.streams[detail.Request]; s != nil {
-			s.hitTokens = detail.HitTokens
-		}
-	case *tracing.Planned:
-		if detail.Step.CanaryTokens > 0 && len(detail.Step.Rows) > 0 {
-			c.fail(stepsAreBounded, 0, nil, "step %d is a canary, but has rows", detail.Step.ID)
-		}
-		for i := range detail.Step.Rows {
-			if s := c.streams[detail.Step.Rows[i].Request]; s != nil {
-				s.canaries = c.canaries
-			}
-		}
-	case *tracing.Stepped:
-		if c.step != nil && c.step.CanaryTokens == c.MaxStepTokens && !detail.Lost {
-			c.canaries++
-		}
-	}
-}
-
-func (c *Checker) checkCulprit(request uint64, e evidence) {
+func (c *Checker) judgeCulprit(request uint64, e evidence) *tracing.Violation {
 	if e.hitTokens > 0 {
-		c.fail(blameIsProven, request, nil, "request %d failed as the culprit, but its last try read %d tokens from the cache", request, e.hitTokens)
+		return broken(blameIsProven, request, nil, "request %d failed as the culprit, but its last try read %d tokens from the cache", request, e.hitTokens)
 	}
 	if e.canaries == c.canaries {
-		c.fail(blameIsProven, request, nil, "request %d failed as the culprit, but no full canary has passed since its last try", request)
+		return broken(blameIsProven, request, nil, "request %d failed as the culprit, but no full canary has passed since its last try", request)
 	}
+	return nil
 }

@@ -7,77 +7,127 @@ import (
 	"troupe/tracing"
 )
 
+// block is one group's KV for a run of positions, in one tier.
 type block struct {
 	id    tracing.BlockID
 	group messages.Group
 	tier  messages.Tier
+	// index is the block's place in its sequence.
 	index int
 	pages []messages.Page
+	// holds counts its owners.
 	holds int
 
-	// content is nil until the block is committed. Before that, written has the
-	// tokens that steps computed in it, or source the block being copied to it.
-	content  *tracing.Content
-	written  [messages.BlockTokens]int32
-	source   *block
+	// content is nil until the block is committed.
+	content *tracing.Content
+	// prefix stands for all that its KV was computed from. It is 0 until the block
+	// is committed, and if the request that computed it never gave its prompt.
+	prefix digest
+	// written has the tokens that steps computed in it.
+	written [messages.BlockTokens]int32
+	// source is the block that is being copied to it, or nil.
+	source *block
+	// findable is set from its Publish to its Withdraw.
 	findable bool
 }
 
-// holder is what one owner holds.
-type holder struct {
-	held map[*block]bool
-}
-
-// some returns the held block with the lowest number, to name in a report.
-func (h *holder) some() (lowest *block) {
-	for b := range h.held {
-		if lowest == nil || b.id < lowest.id {
-			lowest = b
-		}
+// changeBlocks judges every block of a record, and only then changes any.
+func (c *Checker) changeBlocks(detail *tracing.Blocks) *tracing.Violation {
+	if violation := judgeRepeats(detail); violation != nil {
+		return violation
 	}
-	return lowest
-}
-
-func requestOf(owner tracing.Owner) uint64 {
-	if owner.Actor == tracing.Request {
-		return owner.ID
+	if detail.Action == tracing.Allocate {
+		return c.allocate(detail)
 	}
-	return 0
-}
-
-func (c *Checker) checkBlocks(detail *tracing.Blocks) {
-	for i := 0; i < len(detail.Blocks) && c.violation == nil; i++ {
+	// Most records have a block or two, and then this stays on the stack.
+	blocks := make([]*block, 0, 8)
+	for i := range detail.Blocks {
 		entry := &detail.Blocks[i]
 		b := c.blocks[entry.ID]
-		switch {
-		case detail.Action == tracing.Allocate:
-			c.allocate(detail, entry)
-		case b == nil && detail.Action == tracing.Hold:
-			c.fail(hitsAreValid, requestOf(detail.Owner), &block{id: entry.ID},
-				"%s %d counted on block %d, which was evicted before it was held", detail.Owner.Actor, detail.Owner.ID, entry.ID)
-		case b == nil:
-			c.fail(pagesAddUp, requestOf(detail.Owner), &block{id: entry.ID}, "%s of block %d, which is free", detail.Action, entry.ID)
-		default:
-			c.change(detail, b, entry.Content)
+		if violation := c.judgeChange(detail, entry, b); violation != nil {
+			return violation
 		}
+		blocks = append(blocks, b)
 	}
+	if detail.Action == tracing.Commit {
+		return c.commit(detail, blocks)
+	}
+	for _, b := range blocks {
+		c.change(detail, b)
+	}
+	return nil
 }
 
-func (c *Checker) change(detail *tracing.Blocks, b *block, content *tracing.Content) {
+// onlyOnce has the actions that cannot happen to a block twice in a row, with the
+// rule that the second would break.
+var onlyOnce = map[tracing.BlockAction]invariant{
+	tracing.Allocate: pagesAddUp,
+	tracing.Hold:     holdsHaveOwners,
+	tracing.Release:  holdsHaveOwners,
+	tracing.Commit:   findableIsFinal,
+	tracing.Evict:    pagesAddUp,
+	tracing.Discard:  pagesAddUp,
+}
+
+// judgeRepeats refuses a record that names a block twice. The blocks of any other
+// can each be judged against the model as it was before the record.
+func judgeRepeats(detail *tracing.Blocks) *tracing.Violation {
+	if len(detail.Blocks) < 2 || onlyOnce[detail.Action] == 0 {
+		return nil
+	}
+	ids := make([]tracing.BlockID, len(detail.Blocks))
+	for i := range detail.Blocks {
+		ids[i] = detail.Blocks[i].ID
+	}
+	if id, found := repeated(ids); found {
+		return broken(onlyOnce[detail.Action], requestOf(detail.Owner), &block{id: id}, "%s of block %d twice in one record", detail.Action, id)
+	}
+	return nil
+}
+
+// judgeChange judges one entry of a record. Its block b is nil if it is free.
+func (c *Checker) judgeChange(detail *tracing.Blocks, entry *tracing.Block, b *block) *tracing.Violation {
+	owner := detail.Owner
+	if b == nil && detail.Action == tracing.Hold {
+		return broken(hitsAreValid, requestOf(owner), &block{id: entry.ID},
+			"%s %d counted on block %d, which was evicted before it was held", owner.Actor, owner.ID, entry.ID)
+	}
+	if b == nil {
+		return broken(pagesAddUp, requestOf(owner), &block{id: entry.ID}, "%s of block %d, which is free", detail.Action, entry.ID)
+	}
 	switch detail.Action {
 	case tracing.Hold:
-		if r := c.requests[requestOf(detail.Owner)]; r != nil && !b.findable {
-			c.fail(hitsAreValid, r.number, b, "request %d found block %d, which is not findable", r.number, b.id)
+		if r := c.requests[requestOf(owner)]; r != nil && !b.findable {
+			return broken(hitsAreValid, r.number, b, "request %d found block %d, which is not findable", r.number, b.id)
 		}
+		return c.judgeHold(owner, b)
+	case tracing.Release:
+		return c.judgeRelease(owner, b)
+	case tracing.Commit:
+		return c.judgeCommit(owner, b, entry.Content)
+	case tracing.Publish:
+		if b.content == nil {
+			return broken(findableIsFinal, requestOf(owner), b, "block %d became findable before it was committed", b.id)
+		}
+	case tracing.Evict, tracing.Discard:
+		if b.holds > 0 {
+			return broken(heldBlocksStay, 0, b, "block %d was freed with %d holds", b.id, b.holds)
+		}
+		if b.findable {
+			return broken(findableIsFinal, 0, b, "block %d was freed while findable", b.id)
+		}
+	}
+	return nil
+}
+
+func (c *Checker) change(detail *tracing.Blocks, b *block) {
+	switch detail.Action {
+	case tracing.Hold:
 		c.hold(detail.Owner, b)
 	case tracing.Release:
 		c.release(detail.Owner, b)
-	case tracing.Commit:
-		c.commit(detail.Owner, b, content)
 	case tracing.Publish:
-		if b.findable = true; b.content == nil {
-			c.fail(findableIsFinal, requestOf(detail.Owner), b, "block %d became findable before it was committed", b.id)
-		}
+		b.findable = true
 	case tracing.Withdraw:
 		b.findable = false
 	case tracing.Evict, tracing.Discard:
@@ -85,35 +135,64 @@ func (c *Checker) change(detail *tracing.Blocks, b *block, content *tracing.Cont
 	}
 }
 
-func (c *Checker) allocate(detail *tracing.Blocks, entry *tracing.Block) {
-	b := &block{id: entry.ID, group: detail.Group, tier: detail.Tier, index: entry.Index, pages: entry.Pages}
-	request, pool := requestOf(detail.Owner), c.pages[b.tier]
-	if c.blocks[b.id] != nil || len(b.pages) != c.Layout.PagesPerBlock[b.group] {
-		c.fail(pagesAddUp, request, b, "block %d was made twice, or with %d pages", b.id, len(b.pages))
+func (c *Checker) allocate(detail *tracing.Blocks) *tracing.Violation {
+	blocks := make([]*block, 0, 8)
+	for i := range detail.Blocks {
+		entry := &detail.Blocks[i]
+		blocks = append(blocks, &block{id: entry.ID, group: detail.Group, tier: detail.Tier, index: entry.Index, pages: entry.Pages})
 	}
-	for _, page := range b.pages {
-		switch {
-		case page < 0 || int(page) >= len(pool):
-			c.fail(pagesAddUp, request, b, "%s page %d is outside the pool of %d", b.tier, page, len(pool))
-		case pool[page] != nil:
-			c.fail(pagesAddUp, request, pool[page], "%s page %d was given to block %d while block %d has it", b.tier, page, b.id, pool[page].id)
-		default:
-			pool[page] = b
+	if violation := c.judgeNewBlocks(blocks, requestOf(detail.Owner)); violation != nil {
+		return violation
+	}
+	for _, b := range blocks {
+		if violation := c.judgeHold(detail.Owner, b); violation != nil {
+			return violation
 		}
 	}
-	c.blocks[b.id] = b
+	for _, b := range blocks {
+		c.add(b)
+		c.hold(detail.Owner, b)
+	}
+	return nil
+}
+
+// judgeNewBlocks checks that blocks of one tier have new numbers, and free pages
+// that are all different. The request is only for the report.
+func (c *Checker) judgeNewBlocks(blocks []*block, request uint64) *tracing.Violation {
+	pages := make([]messages.Page, 0, 32)
+	for _, b := range blocks {
+		if c.blocks[b.id] != nil || len(b.pages) != c.Layout.PagesPerBlock[b.group] {
+			return broken(pagesAddUp, request, b, "block %d was made twice, or with %d pages", b.id, len(b.pages))
+		}
+		pool := c.pages[b.tier]
+		for _, page := range b.pages {
+			if page < 0 || int(page) >= len(pool) {
+				return broken(pagesAddUp, request, b, "%s page %d is outside the pool of %d", b.tier, page, len(pool))
+			}
+			if other := pool[page]; other != nil {
+				return broken(pagesAddUp, request, other, "%s page %d was given to block %d while block %d has it", b.tier, page, b.id, other.id)
+			}
+		}
+		pages = append(pages, b.pages...)
+	}
+	if page, found := repeated(pages); found {
+		b := blocks[slices.IndexFunc(blocks, func(b *block) bool { return slices.Contains(b.pages, page) })]
+		return broken(pagesAddUp, request, b, "%s page %d was given out twice in one record", b.tier, page)
+	}
+	return nil
+}
+
+// add gives a new block its pages. Nothing holds it yet.
+func (c *Checker) add(b *block) {
+	for _, page := range b.pages {
+		c.pages[b.tier][page] = b
+	}
 	c.usedPages[b.tier] += len(b.pages)
 	c.idlePages[b.tier] += len(b.pages)
-	c.hold(detail.Owner, b)
+	c.blocks[b.id] = b
 }
 
 func (c *Checker) free(b *block) {
-	if b.holds > 0 {
-		c.fail(heldBlocksStay, 0, b, "block %d was freed with %d holds", b.id, b.holds)
-	}
-	if b.findable {
-		c.fail(findableIsFinal, 0, b, "block %d was freed while findable", b.id)
-	}
 	for _, page := range b.pages {
 		c.pages[b.tier][page] = nil
 	}
@@ -122,75 +201,48 @@ func (c *Checker) free(b *block) {
 	delete(c.blocks, b.id)
 }
 
-// holder returns a live owner's holds, and whether it is placed or ordered.
-func (c *Checker) holder(owner tracing.Owner) (h *holder, settled bool) {
+// judgeCommit checks that the owner has really filled b with this content.
+func (c *Checker) judgeCommit(owner tracing.Owner, b *block, content *tracing.Content) *tracing.Violation {
+	if !c.holds(owner, b) || b.content != nil || content == nil {
+		return broken(findableIsFinal, requestOf(owner), b, "%s %d may not commit block %d", owner.Actor, owner.ID, b.id)
+	}
 	if owner.Actor == tracing.Transfer {
-		t := c.transfers[owner.ID]
-		if t == nil {
-			t = &transfer{holder: holder{held: map[*block]bool{}}}
-			c.transfers[owner.ID] = t
+		if !c.transfers[owner.ID].copied || b.source == nil || b.source.content.Hash != content.Hash {
+			return broken(findableIsFinal, 0, b, "block %d was committed with content that transfer %d has not put there", b.id, owner.ID)
 		}
-		return &t.holder, t.ordered
-	}
-	if r := c.requests[owner.ID]; r != nil {
-		return &r.holder, r.placed
-	}
-	return nil, false
-}
-
-func (c *Checker) hold(owner tracing.Owner, b *block) {
-	h, settled := c.holder(owner)
-	if h == nil || h.held[b] {
-		c.fail(holdsHaveOwners, requestOf(owner), b, "%s %d is unknown, or holds block %d twice", owner.Actor, owner.ID, b.id)
-		return
-	}
-	if !settled && len(h.held) == 0 {
-		c.pinning[owner] = true
-	}
-	if h.held[b], b.holds = true, b.holds+1; b.holds == 1 {
-		c.idlePages[b.tier] -= len(b.pages)
-	}
-}
-
-func (c *Checker) release(owner tracing.Owner, b *block) {
-	h, _ := c.holder(owner)
-	if h == nil || !h.held[b] {
-		c.fail(holdsHaveOwners, requestOf(owner), b, "%s %d released block %d, which it does not hold", owner.Actor, owner.ID, b.id)
-		return
-	}
-	delete(h.held, b)
-	if b.holds--; b.holds == 0 {
-		c.idlePages[b.tier] += len(b.pages)
-	}
-	if len(h.held) == 0 {
-		delete(c.pinning, owner)
-	}
-	if owner.Actor == tracing.Transfer {
-		c.releaseByTransfer(owner, b)
-		return
+		return nil
 	}
 	r := c.requests[owner.ID]
-	if r.inStep {
-		c.fail(heldBlocksStay, r.number, b, "request %d released block %d while step %d may still use it", r.number, b.id, c.lastStep)
+	if b.index*messages.BlockTokens >= r.reached {
+		return broken(findableIsFinal, r.number, b, "block %d was committed before a step reported it", b.id)
 	}
-	r.tables[b.group].forget(b)
+	if (b.index+1)*messages.BlockTokens > r.computed || b.written != content.Tokens {
+		return broken(writesArePrivate, r.number, b, "block %d was committed with positions that no accepted token computed", b.id)
+	}
+	return nil
 }
 
-func (c *Checker) commit(owner tracing.Owner, b *block, content *tracing.Content) {
-	h, _ := c.holder(owner)
-	switch {
-	case h == nil || !h.held[b] || b.content != nil || content == nil:
-		c.fail(findableIsFinal, requestOf(owner), b, "%s %d may not commit block %d", owner.Actor, owner.ID, b.id)
-	case owner.Actor == tracing.Transfer:
-		if !c.transfers[owner.ID].copied || b.source == nil || b.source.content.Hash != content.Hash {
-			c.fail(findableIsFinal, 0, b, "block %d was committed with content that transfer %d has not put there", b.id, owner.ID)
+// commit names blocks that have each passed [Checker.judgeCommit].
+func (c *Checker) commit(detail *tracing.Blocks, blocks []*block) *tracing.Violation {
+	r := c.requests[requestOf(detail.Owner)]
+	if r != nil && r.sequence != nil {
+		chain, violation := r.judgeNames(detail, blocks)
+		if violation != nil {
+			return violation
 		}
-	case b.index*messages.BlockTokens >= c.requests[owner.ID].reached:
-		c.fail(findableIsFinal, owner.ID, b, "block %d was committed before a step reported it", b.id)
-	case (b.index+1)*messages.BlockTokens > c.requests[owner.ID].computed || b.written != content.Tokens:
-		c.fail(writesArePrivate, owner.ID, b, "block %d was committed with positions that no accepted token computed", b.id)
+		r.chain = chain
 	}
-	b.content, b.source = content, nil
+	for i, b := range blocks {
+		switch {
+		case r == nil:
+			b.prefix = b.source.prefix
+		case r.sequence != nil:
+			b.prefix = r.chain[b.index].prefix
+		}
+		b.content = detail.Blocks[i].Content
+		b.source = nil
+	}
+	return nil
 }
 
 // at returns the block that has a page, or nil.

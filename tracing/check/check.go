@@ -4,10 +4,17 @@
 // shares no code with the machines that it judges. Each record costs time in
 // proportion to what it changed. An actor's records pass here before any of its
 // effects happen, so a bad step or copy never reaches a device.
+//
+// Each record is first judged and then applied. A function named judge changes
+// nothing, and nothing after it can refuse. So a refused record leaves the model
+// as it was, and the model stays true for the epoch that follows.
 package check
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 
 	"troupe/messages"
 	"troupe/tracing"
@@ -53,8 +60,9 @@ var names = map[invariant]string{
 }
 
 // Checker judges the records of one engine. It is not safe for concurrent use.
+// All but [epoch] outlives a restart of the engine.
 type Checker struct {
-	// streams, workers and busy outlive an epoch.
+	// streams has each request that has arrived and not gone.
 	streams map[uint64]*stream
 	// workers has the generation of each rank's live process.
 	workers map[uint64]uint64
@@ -63,27 +71,34 @@ type Checker struct {
 	// canaries counts the full canaries that have passed.
 	canaries int
 	*epoch
-	violation *tracing.Violation
 }
 
 // epoch is the model of one scheduler and its groups.
 type epoch struct {
+	// number is 0 until the first epoch begins.
 	number uint64
 	tracing.Began
 
+	// blocks has every block that has pages.
 	blocks map[tracing.BlockID]*block
-	pages  [messages.Tiers][]*block
+	// pages has the block on each page, or nil.
+	pages [messages.Tiers][]*block
 	// usedPages have a block, and idlePages one with no hold.
 	usedPages, idlePages [messages.Tiers]int
 
-	requests  map[uint64]*request
+	// requests has those that the scheduler knows.
+	requests map[uint64]*request
+	// transfers has those that hold a block.
 	transfers map[uint64]*transfer
 	// pinning are the requests and transfers that hold blocks but are not yet
 	// placed or ordered, and ended the transfers that have ended but still hold.
 	pinning, ended map[tracing.Owner]bool
-	slots          []*request
-	step           *step
-	lastStep       uint64
+	// slots has the request for which each slot was last started.
+	slots []*request
+	// step is nil unless one is in flight.
+	step *step
+	// lastStep is the number of the latest step that was planned.
+	lastStep uint64
 	// placedChoices counts the placed requests of each reply.
 	placedChoices map[uint64]int
 	// scorers has, for each prompt, the placed request that has scored some of it.
@@ -95,71 +110,63 @@ func New() *Checker {
 	return &Checker{streams: map[uint64]*stream{}, workers: map[uint64]uint64{}, busy: map[tracing.Owner]bool{}, epoch: &epoch{}}
 }
 
-// Check returns the first invariant that record breaks, or nil.
+// Check returns the first invariant that record breaks, or nil. A record that
+// breaks one changes nothing.
 func (c *Checker) Check(record *tracing.Record) *tracing.Violation {
-	c.violation = nil
 	switch record.Actor {
 	case tracing.Request:
-		c.checkStream(record)
+		return c.checkStream(record)
 	case tracing.Worker:
-		c.followChild(record)
-		c.checkWorker(record)
+		return c.checkWorker(record)
 	case tracing.Keeper:
-		c.followChild(record)
-		c.checkKeeper(record)
+		c.followKeeper(record)
 	case tracing.Scheduler, tracing.BlockGroup:
-		c.checkEngine(record)
+		return c.checkEngine(record)
 	}
-	return c.violation
+	return nil
 }
 
-func (c *Checker) followChild(record *tracing.Record) {
-	switch child := (tracing.Owner{Actor: record.Actor, ID: record.ID}); record.To {
-	case tracing.Busy:
-		c.busy[child] = true
-	case tracing.Ready, tracing.Dead:
-		delete(c.busy, child)
-	}
-}
-
-func (c *Checker) checkEngine(record *tracing.Record) {
+func (c *Checker) checkEngine(record *tracing.Record) *tracing.Violation {
 	if began, ok := record.Detail.(*tracing.Began); ok {
-		c.begin(record.Epoch, began)
-		return
+		return c.begin(record.Epoch, began)
 	}
 	if record.Epoch > c.number && record.To == tracing.Halted {
 		// This scheduler crashed before its epoch began.
-		return
+		return nil
 	}
 	if record.Epoch != c.number {
-		c.fail(staleIsInert, 0, nil, "the %s of epoch %d acted in epoch %d", record.Actor, record.Epoch, c.number)
-		return
+		return broken(staleIsInert, 0, nil, "the %s of epoch %d acted in epoch %d", record.Actor, record.Epoch, c.number)
 	}
-	c.gather(record)
 	switch detail := record.Detail.(type) {
 	case *tracing.Blocks:
-		c.checkBlocks(detail)
+		return c.changeBlocks(detail)
 	case *tracing.Enqueued:
-		c.enqueue(detail)
+		return c.enqueue(detail)
 	case *tracing.Placed:
-		c.place(detail)
+		return c.place(detail)
 	case *tracing.Displaced:
-		c.displace(detail)
+		return c.displace(detail)
 	case *tracing.Planned:
-		c.plan(detail.Step)
+		return c.plan(detail.Step)
 	case *tracing.Stepped:
-		c.endStep(detail)
+		return c.endStep(detail)
 	case *tracing.Ordered:
-		c.order(detail)
+		return c.order(detail)
 	case *tracing.Copied:
-		c.endTransfer(detail)
+		return c.endTransfer(detail)
 	case *tracing.Census:
-		c.census(detail)
+		return c.judgeCensus(detail)
 	}
+	return nil
 }
 
-func (c *Checker) begin(number uint64, began *tracing.Began) {
-	old := c.number
+func (c *Checker) begin(number uint64, began *tracing.Began) *tracing.Violation {
+	if number <= c.number {
+		return broken(staleIsInert, 0, nil, "epoch %d began after epoch %d", number, c.number)
+	}
+	if len(c.busy) > 0 {
+		return broken(heldBlocksStay, 0, nil, "epoch %d freed every page while a step or copy of the last was still running", number)
+	}
 	c.epoch = &epoch{
 		number: number, Began: *began, blocks: map[tracing.BlockID]*block{},
 		requests: map[uint64]*request{}, transfers: map[uint64]*transfer{},
@@ -169,45 +176,59 @@ func (c *Checker) begin(number uint64, began *tracing.Began) {
 	for tier, pages := range began.Pages {
 		c.pages[tier] = make([]*block, pages)
 	}
-	if number <= old {
-		c.fail(staleIsInert, 0, nil, "epoch %d began after epoch %d", number, old)
-	}
-	if len(c.busy) > 0 {
-		c.fail(heldBlocksStay, 0, nil, "epoch %d freed every page while a step or copy of the last was still running", number)
-	}
+	return nil
 }
 
-// fail keeps the first violation of a record.
-func (c *Checker) fail(rule invariant, request uint64, b *block, format string, values ...any) {
-	if c.violation != nil {
-		return
+// judgeCensus runs between admissions, when no change is half done.
+func (c *Checker) judgeCensus(census *tracing.Census) *tracing.Violation {
+	for tier := range messages.Tier(messages.Tiers) {
+		if free := c.Pages[tier] - c.usedPages[tier]; census.FreePages[tier] != free {
+			return broken(pagesAddUp, 0, nil, "the scheduler counts %d free %s pages, not %d", census.FreePages[tier], tier, free)
+		}
+		if idle := c.idlePages[tier]; census.IdlePages[tier] != idle {
+			return broken(pagesAddUp, 0, nil, "the groups count %d idle %s pages, not %d", census.IdlePages[tier], tier, idle)
+		}
 	}
-	c.violation = &tracing.Violation{
+	if len(c.pinning) > 0 {
+		owner := lowest(c.pinning)
+		if owner.Actor == tracing.Request {
+			return broken(waitingHoldsNothing, owner.ID, c.requests[owner.ID].some(), "request %d holds blocks in the queue", owner.ID)
+		}
+		return broken(holdsHaveOwners, 0, c.transfers[owner.ID].some(), "transfer %d holds blocks but was never ordered", owner.ID)
+	}
+	if len(c.ended) > 0 {
+		owner := lowest(c.ended)
+		return broken(holdsHaveOwners, 0, c.transfers[owner.ID].some(), "transfer %d has ended but still holds blocks", owner.ID)
+	}
+	return nil
+}
+
+// lowest picks the owner to name in a report, so that the same records always
+// give the same report.
+func lowest(owners map[tracing.Owner]bool) tracing.Owner {
+	return slices.MinFunc(slices.Collect(maps.Keys(owners)), func(a, b tracing.Owner) int {
+		return cmp.Or(cmp.Compare(a.Actor, b.Actor), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+// broken returns a violation of rule. The request may be 0, and b nil.
+func broken(rule invariant, request uint64, b *block, format string, values ...any) *tracing.Violation {
+	violation := &tracing.Violation{
 		Invariant: int(rule), Name: names[rule], Problem: fmt.Sprintf(format, values...), Request: request,
 	}
 	if b != nil {
-		c.violation.Blocks = []tracing.BlockID{b.id}
+		violation.Blocks = []tracing.BlockID{b.id}
 	}
+	return violation
 }
 
-// census runs between admissions, when no change is half done.
-func (c *Checker) census(census *tracing.Census) {
-	for tier := range messages.Tier(messages.Tiers) {
-		if free := c.Pages[tier] - c.usedPages[tier]; census.FreePages[tier] != free {
-			c.fail(pagesAddUp, 0, nil, "the scheduler counts %d free %s pages, not %d", census.FreePages[tier], tier, free)
-		}
-		if idle := c.idlePages[tier]; census.IdlePages[tier] != idle {
-			c.fail(pagesAddUp, 0, nil, "the groups count %d idle %s pages, not %d", census.IdlePages[tier], tier, idle)
+// repeated returns a value that occurs twice, if there is one. It sorts values.
+func repeated[T cmp.Ordered](values []T) (value T, found bool) {
+	slices.Sort(values)
+	for i := 1; i < len(values); i++ {
+		if values[i] == values[i-1] {
+			return values[i], true
 		}
 	}
-	for owner := range c.pinning {
-		if owner.Actor == tracing.Request {
-			c.fail(waitingHoldsNothing, owner.ID, c.requests[owner.ID].some(), "request %d holds blocks in the queue", owner.ID)
-		} else {
-			c.fail(holdsHaveOwners, 0, c.transfers[owner.ID].some(), "transfer %d holds blocks but was never ordered", owner.ID)
-		}
-	}
-	for owner := range c.ended {
-		c.fail(holdsHaveOwners, 0, c.transfers[owner.ID].some(), "transfer %d has ended but still holds blocks", owner.ID)
-	}
+	return value, false
 }

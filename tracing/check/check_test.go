@@ -169,8 +169,8 @@ func bothChoices(change func(fourth *messages.Row)) script {
 	})
 }
 
-func TestEachFaultIsNamedAtItsOwnRecord(t *testing.T) {
-	for _, f := range faults {
+func TestEachFaultIsNamedAtItsOwnRecordAndChangesNothing(t *testing.T) {
+	for _, f := range slices.Concat(faults, halfGoodRecords, contentFaults) {
 		t.Run(f.name, func(t *testing.T) {
 			c, last := New(), len(f.script)-1
 			for i, record := range f.script[:last] {
@@ -178,8 +178,12 @@ func TestEachFaultIsNamedAtItsOwnRecord(t *testing.T) {
 					t.Fatalf("too early, at record %d: %+v", i, violation)
 				}
 			}
+			before := dump(c)
 			if violation := c.Check(&f.script[last]); violation == nil || violation.Invariant != int(f.rule) {
 				t.Errorf("got %+v, want invariant %d", violation, f.rule)
+			}
+			if dump(c) != before {
+				t.Error("the refused record changed the model")
 			}
 		})
 	}

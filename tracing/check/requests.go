@@ -1,6 +1,8 @@
 package check
 
 import (
+	"slices"
+
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -9,19 +11,32 @@ import (
 type request struct {
 	holder
 	number uint64
+	// stream is nil if the request's own actor has made no record.
+	stream *stream
+	// sequence is the stream's. While it is nil, content is not judged.
+	sequence *sequence
+	// images has the positions of each image.
 	images []tracing.Span
-	placed bool
 	// These are as in [tracing.Enqueued].
 	reply, prompt          uint64
 	promptTokens, priority int
-	// computed positions have KV that counts. Reported steps wrote up to reached,
-	// rejected drafts included.
-	computed, reached int
-	inStep            bool
-	// generation is that of the workers whose slot has tables.
+
+	// placed is set from its admission until it gives back its blocks.
+	placed bool
+	// chain has a link for each whole block that it has found or committed since.
+	chain []link
+	// computed positions have KV that counts.
+	computed int
+	// reached is how far reported steps have written, rejected drafts included.
+	reached int
+	// inStep is set while the step in flight has a row for it.
+	inStep bool
+
+	// generation is that of the workers that were last given its slot, or 0.
 	generation uint64
 	slot       int
-	tables     [messages.MaxGroups]table
+	// tables are the page tables in that slot.
+	tables [messages.MaxGroups]table
 }
 
 func (r *request) insideImage(position int) bool {
@@ -39,70 +54,104 @@ func (c *Checker) fits(r *request, tokens int) bool {
 	for _, image := range r.images {
 		chunk = max(chunk, image.End-image.Start)
 	}
-	return c.Layout.PeakPages(tokens, chunk) <= c.Pages[messages.Device]
+	return c.peakPages(tokens, chunk) <= c.Pages[messages.Device]
 }
 
-func (c *Checker) enqueue(detail *tracing.Enqueued) {
+func (c *Checker) enqueue(detail *tracing.Enqueued) *tracing.Violation {
 	r := &request{
-		holder: holder{held: map[*block]bool{}}, number: detail.Request, images: detail.Images,
+		holder: holder{held: map[*block]bool{}}, number: detail.Request, stream: c.streams[detail.Request], images: detail.Images,
 		reply: detail.Reply, prompt: detail.Prompt, promptTokens: detail.PromptTokens, priority: detail.Priority,
 	}
+	if r.stream != nil && r.stream.sequence != nil {
+		r.sequence = r.stream.sequence
+		r.promptTokens = len(r.sequence.prompt.Tokens)
+		r.images = spansOf(r.sequence.prompt.Images)
+	}
 	if c.requests[r.number] != nil {
-		c.fail(holdsHaveOwners, r.number, nil, "request %d was submitted again before it left", r.number)
+		return broken(holdsHaveOwners, r.number, nil, "request %d was submitted again before it left", r.number)
 	}
 	if !c.fits(r, detail.Tokens) {
-		c.fail(waitingHoldsNothing, r.number, nil, "request %d, of %d tokens, can never fit the pool", r.number, detail.Tokens)
+		return broken(waitingHoldsNothing, r.number, nil, "request %d, of %d tokens, can never fit the pool", r.number, detail.Tokens)
 	}
 	c.requests[r.number] = r
+	if r.stream != nil {
+		r.stream.startOver(c.canaries)
+	}
+	return nil
 }
 
-func (c *Checker) known(number uint64) *request {
-	r := c.requests[number]
-	if r == nil {
-		c.fail(holdsHaveOwners, number, nil, "request %d is not in this epoch", number)
+func spansOf(images []messages.Image) (spans []tracing.Span) {
+	for _, image := range images {
+		spans = append(spans, tracing.Span{Start: image.Start, End: image.Start + image.Tokens})
 	}
-	return r
+	return spans
 }
 
-func (c *Checker) place(detail *tracing.Placed) {
-	r, hit := c.known(detail.Request), detail.HitTokens
+func unknown(request uint64) *tracing.Violation {
+	return broken(holdsHaveOwners, request, nil, "request %d is not in this epoch", request)
+}
+
+func (c *Checker) place(detail *tracing.Placed) *tracing.Violation {
+	r := c.requests[detail.Request]
 	if r == nil {
-		return
+		return unknown(detail.Request)
 	}
-	if r.placed || hit%messages.BlockTokens != 0 || hit >= detail.Tokens || r.insideImage(hit) {
-		c.fail(hitsAreValid, r.number, nil, "request %d cannot resume at %d of %d tokens", r.number, hit, detail.Tokens)
+	chain, violation := c.judgePlace(r, detail)
+	if violation != nil {
+		return violation
 	}
-	end := hit / messages.BlockTokens
-	for g := range messages.Group(c.Layout.Groups()) {
-		first := c.Layout.FirstBlock(g, hit)
-		have := make([]bool, end-first)
+	r.placed = true
+	r.chain = chain
+	r.computed = detail.HitTokens
+	r.reached = detail.HitTokens
+	if r.stream != nil {
+		r.stream.hitTokens = detail.HitTokens
+	}
+	c.countPlaced(r, +1)
+	delete(c.pinning, tracing.Owner{Actor: tracing.Request, ID: r.number})
+	return nil
+}
+
+// judgePlace checks that a hit is whole and is r's own, and returns its chain.
+func (c *Checker) judgePlace(r *request, detail *tracing.Placed) ([]link, *tracing.Violation) {
+	hit := detail.HitTokens
+	if r.placed || hit < 0 || hit%messages.BlockTokens != 0 || hit >= detail.Tokens || r.insideImage(hit) {
+		return nil, broken(hitsAreValid, r.number, nil, "request %d cannot resume at %d of %d tokens", r.number, hit, detail.Tokens)
+	}
+	end := blockOf(hit)
+	var full []*block
+	for g := range c.groups() {
+		first := c.firstRead(g, hit)
+		found := make([]*block, end-first)
 		for b := range r.held {
 			switch {
 			case b.group != g || b.index < first:
 			case b.index >= end:
-				c.fail(hitsAreValid, r.number, nil, "request %d holds %s blocks past its resume point %d", r.number, g, hit)
-			case b.tier == messages.Device && (b.content != nil || b.source != nil):
-				have[b.index-first] = true
+				return nil, broken(hitsAreValid, r.number, nil, "request %d holds %s blocks past its resume point %d", r.number, g, hit)
+			case b.tier == messages.Device && b.named() != nil:
+				found[b.index-first] = b
 			}
 		}
-		for i, ok := range have {
-			if !ok {
-				c.fail(hitsAreValid, r.number, nil, "request %d resumes at %d without %s block %d", r.number, hit, g, first+i)
-			}
+		if missing := slices.Index(found, nil); missing >= 0 {
+			return nil, broken(hitsAreValid, r.number, nil, "request %d resumes at %d without %s block %d", r.number, hit, g, first+missing)
+		}
+		if g == messages.Full {
+			full = found
 		}
 	}
-	r.placed, r.computed, r.reached = true, hit, hit
-	c.countPlaced(r, +1)
-	delete(c.pinning, tracing.Owner{Actor: tracing.Request, ID: r.number})
+	if r.sequence == nil {
+		return nil, nil
+	}
+	return r.judgeHit(full)
 }
 
-func (c *Checker) displace(detail *tracing.Displaced) {
-	r := c.known(detail.Request)
+func (c *Checker) displace(detail *tracing.Displaced) *tracing.Violation {
+	r := c.requests[detail.Request]
 	if r == nil {
-		return
+		return unknown(detail.Request)
 	}
-	if detail.By != 0 {
-		c.checkPreemption(r, detail)
+	if violation := c.judgeDisplace(r, detail); violation != nil {
+		return violation
 	}
 	if r.placed {
 		c.countPlaced(r, -1)
@@ -110,15 +159,30 @@ func (c *Checker) displace(detail *tracing.Displaced) {
 	if c.scorers[r.prompt] == r {
 		delete(c.scorers, r.prompt)
 	}
-	r.placed, r.generation = false, 0
+	r.placed = false
+	r.chain = nil
+	r.generation = 0
 	if detail.Gone {
 		delete(c.requests, r.number)
+		// Its slot may go on naming it, and must not keep its prompt alive.
+		r.stream = nil
+		r.sequence = nil
+	}
+	return nil
+}
+
+func (c *Checker) judgeDisplace(r *request, detail *tracing.Displaced) *tracing.Violation {
+	if detail.By != 0 {
+		if violation := c.judgePreemption(r, detail.By); violation != nil {
+			return violation
+		}
 	}
 	switch {
 	case len(r.held) == 0:
+		return nil
 	case detail.Gone:
-		c.fail(holdsHaveOwners, r.number, r.some(), "request %d has gone but holds %d blocks", r.number, len(r.held))
+		return broken(holdsHaveOwners, r.number, r.some(), "request %d has gone but holds %d blocks", r.number, len(r.held))
 	default:
-		c.fail(waitingHoldsNothing, r.number, r.some(), "request %d is back in the queue with %d blocks", r.number, len(r.held))
+		return broken(waitingHoldsNothing, r.number, r.some(), "request %d is back in the queue with %d blocks", r.number, len(r.held))
 	}
 }

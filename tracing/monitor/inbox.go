@@ -42,6 +42,9 @@ type entry struct {
 
 // Observe implements tracing.Observer.
 func (in *inbox) Observe(record *tracing.Record) {
+	if record.OnlyForChecker() {
+		return
+	}
 	queued := entry{record: *record}
 	if _, ok := record.Detail.(*tracing.Incident); ok {
 		queued.recent = in.recent(journal.IncidentRecords)

@@ -240,6 +240,7 @@ func (t *requestState) arrive() {
 		PromptTokens: len(r.Prompt), MaxTokens: r.MaxTokens, Images: len(r.Images),
 		Temperature: r.Sampling.Temperature, TopP: r.Sampling.TopP,
 	})
+	t.Note(t.out, &tracing.Prompted{Tokens: r.Prompt, Images: r.Images, Salt: r.CacheSalt})
 	t.out.Send(mail.Supervisor, mail.Join{Request: t.ID})
 }
 
@@ -267,9 +268,10 @@ func (t *requestState) endWith(last messages.Output, ending messages.Ending) {
 	t.ending = &ending
 	last.Ending = &ending
 	last.CachedTokens = t.cachedTokens
-	t.Move(t.out, end, &tracing.Ended{Reason: ending.Reason, Cause: ending.Cause, OutputTokens: len(t.output), Culprit: t.culprit})
 	t.leave()
-	t.out.Do(mail.Deliver{Output: last})
+	// If the checker refuses the last tokens, it must not have seen an ending.
+	t.deliver(last)
+	t.Move(t.out, end, &tracing.Ended{Reason: ending.Reason, Cause: ending.Cause, OutputTokens: len(t.output), Culprit: t.culprit})
 	t.retireIfDone()
 }
 

@@ -52,6 +52,14 @@ func (t *requestState) stepped(msg mail.Stepped) {
 	default:
 		t.proceed()
 	}
+	t.deliver(output)
+}
+
+// deliver is the only way to the client. It shows the checker the effect's own tokens.
+func (t *requestState) deliver(output messages.Output) {
+	if len(output.Tokens) > 0 {
+		t.Note(t.out, &tracing.Delivered{Tokens: output.Tokens})
+	}
 	t.out.Do(mail.Deliver{Output: output})
 }
 

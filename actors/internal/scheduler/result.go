@@ -45,7 +45,7 @@ func (m *Machine) report(msg mail.StepDone) {
 	if slices.Contains(f.reported, false) {
 		return
 	}
-	stepped := &tracing.Stepped{Step: f.step.ID, Tokens: f.step.Tokens(), Elapsed: f.result.Elapsed}
+	stepped := &tracing.Stepped{Step: f.step.ID, Tokens: f.step.Tokens(), Elapsed: f.result.Elapsed, Results: f.result.Rows}
 	stepped.Kept = make([]int, len(f.shares))
 	for i := range f.shares {
 		stepped.Kept[i] = keptPositions(&f.step.Rows[i], &f.result.Rows[i])
