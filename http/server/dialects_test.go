@@ -67,7 +67,6 @@ func TestResponses(t *testing.T) {
 	equal(t, "events", outline(streamed), "created in_progress"+text("reasoning_text")+text("output_text")+call+call+" completed")
 
 	f.post("/v1/responses", members+`,"max_output_tokens":6`).expect("[status,incomplete_details.reason]", `["incomplete","max_output_tokens"]`)
-	f.post("/v1/responses", `"input":"a","previous_response_id":"b"`).mentions(http.StatusBadRequest, "previous_response_id")
 }
 
 func TestMessages(t *testing.T) {

@@ -26,7 +26,7 @@ func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		ctx := c.Request().Context()
 		conn, connected := ctx.Value(connectionKey{}).(net.Conn)
-		if !connected || modelRoutes[c.Path()] == nil {
+		if !connected || s.modelRoutes[c.Path()] == nil {
 			return next(c)
 		}
 		if err := s.occupy(conn); err != nil {

@@ -181,12 +181,13 @@ func FuzzRequest(f *testing.F) {
 	for _, members := range toolHistory {
 		f.Add("{" + members + "}")
 	}
+	f.Add(`{` + agentTools + `,"input":[{"id":"a"}],"previous_response_id":"b"}`)
 	f.Add(`{"prompt":[[1,2],"a"],"echo":true,"logprobs":2,"max_tokens":0,"n":2,"stop":["a"],"tokens":[5],"logit_bias":{"3":1}}`)
 	f.Add(`{` + hello + `,"input":"a","max_tokens":9,"stream":true,"truncate_prompt_tokens":-1,"bad_words":["a"],"min_tokens":1}`)
 	f.Add(`{` + hello + `,` + addTool + `,"tool_choice":"required","response_format":{"type":"json_schema","schema":{"enum":[1]}}}`)
-	server := serve(f, func(s *setup) { s.model.MaxImages = 0 }).says(thoughtThenCalls)
+	server := serve(f, func(s *setup) { s.model.MaxImages = 0 }, withStore).says(thoughtThenCalls)
 	f.Fuzz(func(t *testing.T, body string) {
-		for path := range modelRoutes {
+		for path := range server.modelRoutes {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			recorder := httptest.NewRecorder()
 			server.http.Handler.ServeHTTP(recorder, httptest.NewRequestWithContext(ctx, http.MethodPost, path, strings.NewReader(body)))

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/hex"
 	"net/http"
 	"net/url"
 	"strings"
@@ -19,16 +20,18 @@ import (
 // modelHandler answers a request that has a JSON body and needs the model.
 type modelHandler func(*generate.Service, *wire.Exchange) error
 
-var modelRoutes = map[string]modelHandler{
-	"/v1/chat/completions":        openai.Chat,
-	"/v1/chat/completions/render": openai.RenderChat,
-	"/v1/completions":             openai.Completion,
-	"/v1/completions/render":      openai.RenderCompletion,
-	"/tokenize":                   openai.Tokenize,
-	"/detokenize":                 openai.Detokenize,
-	"/v1/responses":               responses.Create,
-	"/v1/messages":                anthropic.Create,
-	"/v1/messages/count_tokens":   anthropic.CountTokens,
+func newModelRoutes(responsesAPI *responses.API) map[string]modelHandler {
+	return map[string]modelHandler{
+		"/v1/chat/completions":        openai.Chat,
+		"/v1/chat/completions/render": openai.RenderChat,
+		"/v1/completions":             openai.Completion,
+		"/v1/completions/render":      openai.RenderCompletion,
+		"/tokenize":                   openai.Tokenize,
+		"/detokenize":                 openai.Detokenize,
+		"/v1/responses":               responsesAPI.Create,
+		"/v1/messages":                anthropic.Create,
+		"/v1/messages/count_tokens":   anthropic.CountTokens,
+	}
 }
 
 var errLoading = wire.Errorf(http.StatusServiceUnavailable, "", "the model is still loading; try again once /ready answers 200")
@@ -38,9 +41,12 @@ func (s *Server) routes() http.Handler {
 	e.Pre(s.normalizePath)
 	e.Use(s.observe, s.limitStalls, s.cors(), s.authorize(), s.admit)
 
-	for path, handler := range modelRoutes {
+	for path, handler := range s.modelRoutes {
 		e.POST(path, s.withModel(handler))
 	}
+	e.GET("/v1/responses/:id", s.withResponseID(s.responses.Retrieve))
+	e.DELETE("/v1/responses/:id", s.withResponseID(s.responses.Delete))
+	e.GET("/v1/responses/:id/input_items", s.withResponseID(s.responses.InputItems))
 	e.GET("/v1/models", s.models)
 	e.GET("/v1/models/*", s.models)
 	e.GET("/tokenizer_info", gated(s.config.TokenizerInfo, "--enable-tokenizer-info-endpoint", s.tokenizerInfo))
@@ -100,7 +106,10 @@ func (s *Server) withModel(handle modelHandler) echo.HandlerFunc {
 		if len(x.RequestID) > wire.MaxIDBytes {
 			return wire.Invalid("", "the X-Request-Id header is over the limit of %d bytes; shorten it", wire.MaxIDBytes)
 		}
-		defer x.ReleaseBody()
+		x.OnWarnings = func(warnings []wire.Warning) {
+			s.warnings.report(c.Path(), hex.EncodeToString(x.Trace.TraceID[:]), warnings)
+		}
+		defer x.DiscardBody()
 		if err := x.ReadBody(c.Request(), s.bodies); err != nil {
 			return x.Outcome(err)
 		}
@@ -109,6 +118,18 @@ func (s *Server) withModel(handle modelHandler) echo.HandlerFunc {
 		}
 		x.Writer = c.Response()
 		return x.Outcome(handle(service, x))
+	}
+}
+
+// withResponseID serves a route about one stored response, which has no body.
+func (s *Server) withResponseID(handle func(x *wire.Exchange, id string, query url.Values) error) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		x := exchangeOf(c)
+		if err := x.OpenAccount(c.Request(), s.bodies); err != nil {
+			return err
+		}
+		x.Writer = c.Response()
+		return x.Outcome(handle(x, c.Param("id"), c.QueryParams()))
 	}
 }
 

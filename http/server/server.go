@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"troupe/http/internal/api/responses"
 	"troupe/http/internal/budget"
 	"troupe/http/internal/generate"
 )
@@ -34,6 +35,13 @@ type Server struct {
 	stall   time.Duration
 	bodies  *budget.Budget
 
+	// modelRoutes has the handler of each route that needs the model, by path.
+	modelRoutes map[string]modelHandler
+	// responses has the stored responses.
+	responses *responses.API
+	// warnings logs the parts of requests that are left out.
+	warnings *warningLog
+
 	// engine is nil until Attach, and service until Open.
 	engine  atomic.Pointer[Engine]
 	service atomic.Pointer[generate.Service]
@@ -53,6 +61,9 @@ type Server struct {
 // New returns a server that has no engine yet.
 func New(config Config) *Server {
 	s := &Server{config: config, started: time.Now(), stall: stallTimeout, bodies: config.Model.Budget()}
+	s.responses = responses.New(s.bodies.Limits().StoreBytes)
+	s.modelRoutes = newModelRoutes(s.responses)
+	s.warnings = newWarningLog(config.Logger)
 	s.connections = newConnections(cmp.Or(config.MaxConnections, math.MaxInt))
 	requests, interrupt := context.WithCancelCause(context.Background())
 	s.interrupt = interrupt

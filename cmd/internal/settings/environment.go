@@ -27,6 +27,10 @@ var variables = []variable{
 		s.API.DevMode, err = flags.ParseBool(value)
 		return err
 	}},
+	{"VLLM_ENABLE_RESPONSES_API_STORE", "1 keeps [responses](api.md#stored-responses) in memory, for `previous_response_id`", func(s *Settings, value string) (err error) {
+		s.Text.StoreResponses, err = flags.ParseBool(value)
+		return err
+	}},
 	{"VLLM_BATCH_INVARIANT", "1 means `--deterministic`, unless a flag says otherwise", func(s *Settings, value string) error {
 		if s.deterministicIsGiven {
 			return nil

@@ -43,6 +43,8 @@ type Limits struct {
 	HeldBytes int
 	// CacheBytes is the size of each of the two caches, of grammars and of images.
 	CacheBytes int
+	// StoreBytes bounds the stored responses. It is 0 if there is no store.
+	StoreBytes int
 }
 
 // HeapBytes returns how large the Go heap may grow in a front that may use
@@ -69,6 +71,13 @@ func NewLimits(memoryBytes, cores int) Limits {
 		limits.HeldBytes -= bytes
 	}
 	return limits
+}
+
+// WithStore returns limits in which stored responses have a quarter of the holds' memory.
+func (l Limits) WithStore() Limits {
+	l.StoreBytes = l.HeldBytes / 4
+	l.HeldBytes -= l.StoreBytes
+	return l
 }
 
 // MostWorkBytes returns the most that one turn can reserve.

@@ -65,6 +65,8 @@ type Config struct {
 
 	// MemoryBytes is the most memory that the process may use. Zero means 1.5 GiB.
 	MemoryBytes int
+	// StoreResponses gives a part of that memory to the store of the Responses API.
+	StoreResponses bool
 }
 
 // Model is a model's tokenizer, chat template, parsers and sampling defaults. It
@@ -96,6 +98,9 @@ type Model struct {
 // newModel returns a model of which nothing is loaded yet.
 func newModel(config Config) *Model {
 	limits := budget.NewLimits(cmp.Or(config.MemoryBytes, budget.UsualBytes), runtime.GOMAXPROCS(0))
+	if config.StoreResponses {
+		limits = limits.WithStore()
+	}
 	return &Model{config: config, budget: budget.New(limits)}
 }
 

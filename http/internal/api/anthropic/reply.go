@@ -30,8 +30,13 @@ type ending struct {
 }
 
 type usage struct {
-	InputTokens  int `json:"input_tokens"`
-	OutputTokens int `json:"output_tokens"`
+	// InputTokens is the prompt without CacheReadTokens, since clients add them up.
+	InputTokens int `json:"input_tokens"`
+	// CacheWriteTokens are those billed as written, so none. It and CacheReadTokens are
+	// nil unless the server shows cached tokens.
+	CacheWriteTokens *int `json:"cache_creation_input_tokens,omitempty"`
+	CacheReadTokens  *int `json:"cache_read_input_tokens,omitempty"`
+	OutputTokens     int  `json:"output_tokens"`
 }
 
 type block struct {
@@ -64,7 +69,7 @@ func Create(s *generate.Service, x *wire.Exchange) error {
 		return err
 	}
 	if streamed {
-		return stream(x, run, reply)
+		return stream(s, x, run, reply)
 	}
 	deltas, err := run.Whole()
 	if err != nil {
@@ -77,7 +82,8 @@ func Create(s *generate.Service, x *wire.Exchange) error {
 			reply.Content = append(reply.Content, newBlock(event, event.Text))
 		}
 	}
-	reply.ending, reply.Usage = newEnding(deltas[0].Finish), newUsage(run)
+	reply.ending = newEnding(deltas[0].Finish)
+	reply.Usage = newUsage(s, run)
 	return x.Reply(reply)
 }
 
@@ -88,6 +94,8 @@ func newEnding(finish *generate.Finish) ending {
 		*end.StopReason = "max_tokens"
 	case finish.Called:
 		*end.StopReason = "tool_use"
+	case finish.StopString != "":
+		*end.StopReason = "stop_sequence"
 	}
 	if finish.StopString != "" {
 		end.StopSequence = &finish.StopString
@@ -95,9 +103,15 @@ func newEnding(finish *generate.Finish) ending {
 	return end
 }
 
-func newUsage(run *generate.Run) usage {
+func newUsage(s *generate.Service, run *generate.Run) usage {
 	used := run.Usage()
-	return usage{InputTokens: used.PromptTokens, OutputTokens: used.OutputTokens}
+	u := usage{InputTokens: used.PromptTokens, OutputTokens: used.OutputTokens}
+	if s.ShowCachedTokens {
+		u.InputTokens -= used.CachedTokens
+		u.CacheWriteTokens = new(0)
+		u.CacheReadTokens = &used.CachedTokens
+	}
+	return u
 }
 
 // CountTokens serves /v1/messages/count_tokens.
@@ -118,6 +132,10 @@ type Failure struct {
 // NewFailure gives failure the type that Anthropic has for its status.
 func NewFailure(failure *wire.Error) Failure {
 	f := Failure{Type: "error", Error: *failure}
+	if failure.Param != nil && *failure.Param == "input_tokens" {
+		// These words make Claude Code compact the conversation and try again.
+		f.Error.Message = "prompt is too long: " + failure.Message
+	}
 	switch status := failure.Status; {
 	case status == http.StatusNotFound:
 		f.Error.Type = "not_found_error"

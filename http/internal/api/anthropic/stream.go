@@ -29,19 +29,20 @@ type change struct {
 const ping = "event: ping\ndata: {\"type\":\"ping\"}\n\n"
 
 type streamer struct {
-	events *wire.Events
-	run    *generate.Run
-	reply  message
+	service *generate.Service
+	events  *wire.Events
+	run     *generate.Run
+	reply   message
 	// blocks counts the blocks opened. The last is open, and takes events of
 	// the kind open.
 	blocks int
 	open   parser.Kind
 }
 
-func stream(x *wire.Exchange, run *generate.Run, reply message) error {
+func stream(service *generate.Service, x *wire.Exchange, run *generate.Run, reply message) error {
 	produce := func(events *wire.Events) error {
 		events.KeepAlive = ping
-		s := &streamer{events: events, run: run, reply: reply}
+		s := &streamer{service: service, events: events, run: run, reply: reply}
 		return run.Stream(s.sendDelta)
 	}
 	return x.Stream(produce, func(events *wire.Events, failure *wire.Error) {
@@ -57,7 +58,8 @@ func (s *streamer) send(e event) { s.events.Send(e.Type, e) }
 
 func (s *streamer) sendDelta(delta generate.Delta) error {
 	if delta.First {
-		s.reply.Usage.InputTokens = len(delta.Prompt)
+		s.reply.Usage = newUsage(s.service, s.run)
+		s.reply.Usage.OutputTokens = 0
 		s.send(event{Type: "message_start", Message: &s.reply})
 	}
 	for _, piece := range delta.Events {
@@ -65,7 +67,7 @@ func (s *streamer) sendDelta(delta generate.Delta) error {
 	}
 	if delta.Finish != nil {
 		s.closeBlock()
-		s.send(event{Type: "message_delta", Delta: &change{ending: new(newEnding(delta.Finish))}, Usage: new(newUsage(s.run))})
+		s.send(event{Type: "message_delta", Delta: &change{ending: new(newEnding(delta.Finish))}, Usage: new(newUsage(s.service, s.run))})
 	}
 	return s.events.Err()
 }

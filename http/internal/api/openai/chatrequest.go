@@ -19,7 +19,7 @@ func readChat(body *wire.Field) *generate.Chat {
 		tool.Get("type").OneOf("function")
 		chat.Tools = append(chat.Tools, read.Tool(tool.Get("function").Required(), "parameters"))
 	}
-	read.OpenAIToolChoice(chat, body)
+	read.OpenAIToolChoice(chat, body, read.FunctionName)
 	chat.Effort = body.Get("reasoning_effort").Text()
 
 	chat.Continue = body.Get("continue_final_message").Bool(false)
@@ -39,6 +39,7 @@ func readMessage(field *wire.Field) generate.Message {
 	}
 	read.Content(&message, field.Get("content"), read.OpenAIPart)
 	for call := range field.Get("tool_calls").Items(generate.MaxParts) {
+		call.Accept("type", "index")
 		function := call.Get("function").Required()
 		message.Calls = append(message.Calls, read.Call(call.Get("id"), function.Get("name"), function.Get("arguments")))
 	}

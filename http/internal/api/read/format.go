@@ -23,9 +23,12 @@ func Format(o *generate.Options, field *wire.Field) {
 	case "json_object":
 		format.Spec = grammar.JSONObject()
 	case "json_schema":
+		// A schema is always enforced, so strict changes nothing.
+		field.Get("json_schema").Or(field).Accept("name", "strict")
 		format.Source = readSchema(field.Get("json_schema").Get("schema").Or(field.Get("schema")).Required())
 		format.Spec = grammar.JSONSchema(format.Source)
 	case "structural_tag":
+		field.AcceptAll()
 		format.Spec, format.MayCall = grammar.StructuralTag(field.Value()), true
 	}
 	switch {

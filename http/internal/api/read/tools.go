@@ -34,17 +34,18 @@ func Call(id, name, arguments *wire.Field) generate.Call {
 }
 
 // OpenAIToolChoice reads a body's tool_choice and parallel_tool_calls. Chat nests a
-// choice's settings under its type, and the Responses API does not.
-func OpenAIToolChoice(chat *generate.Chat, body *wire.Field) {
+// choice's settings under its type, and the Responses API does not. ReadName returns the
+// name by which the model knows a tool that the choice mentions.
+func OpenAIToolChoice(chat *generate.Chat, body *wire.Field, readName func(tool *wire.Field) string) {
 	chat.OneCall = !body.Get("parallel_tool_calls").Bool(true)
 	field := body.Get("tool_choice")
 	if field.Is(jsonvalue.Object) {
-		if field.Get("type").OneOf("function", "allowed_tools") == "allowed_tools" {
-			allowedTools(chat, field.Get("allowed_tools").Or(field))
+		if field.Get("type").Text() == "allowed_tools" {
+			allowedTools(chat, field.Get("allowed_tools").Or(field), readName)
 			return
 		}
 		chat.ToolChoice = generate.ToolNamed
-		chat.ToolName = toolName(field).Required().Text()
+		chat.ToolName = readName(field)
 		return
 	}
 	switch field.OneOf("auto", "none", "required") {
@@ -55,17 +56,23 @@ func OpenAIToolChoice(chat *generate.Chat, body *wire.Field) {
 	}
 }
 
+// FunctionName is [OpenAIToolChoice]'s readName for an API whose tools are all functions.
+func FunctionName(tool *wire.Field) string {
+	tool.Get("type").OneOf("function")
+	return toolName(tool).Required().ShortText(maxNameBytes)
+}
+
 func toolName(tool *wire.Field) *wire.Field {
 	return tool.Get("function").Get("name").Or(tool.Get("name"))
 }
 
 // allowedTools reads a choice that narrows the tools to call, while the model sees all.
-func allowedTools(chat *generate.Chat, field *wire.Field) {
+func allowedTools(chat *generate.Chat, field *wire.Field, readName func(*wire.Field) string) {
 	required := field.Get("mode").OneOf("auto", "required") == "required"
 	for tool := range field.Get("tools").Required().Items(generate.MaxTools) {
 		// A hosted service's tool has no name, and cannot be called here.
 		if kind := tool.Get("type").Text(); kind == "function" || toolName(tool).Set() {
-			chat.AllowedTools = append(chat.AllowedTools, toolName(tool).Required().ShortText(maxNameBytes))
+			chat.AllowedTools = append(chat.AllowedTools, readName(tool))
 		}
 	}
 	switch {

@@ -1,6 +1,7 @@
 package responses
 
 import (
+	"cmp"
 	"strings"
 
 	"troupe/http/internal/api/wire"
@@ -21,11 +22,12 @@ type event struct {
 	ContentIndex *int   `json:"content_index,omitempty"`
 	Part         *part  `json:"part,omitempty"`
 
-	Delta     string `json:"delta,omitempty"`
-	Text      string `json:"text,omitempty"`
-	Name      string `json:"name,omitempty"`
-	Arguments string `json:"arguments,omitempty"`
-	Logprobs  none   `json:"logprobs,omitzero"`
+	Delta     string  `json:"delta,omitempty"`
+	Text      string  `json:"text,omitempty"`
+	Name      string  `json:"name,omitempty"`
+	Arguments string  `json:"arguments,omitempty"`
+	Input     *string `json:"input,omitempty"`
+	Logprobs  none    `json:"logprobs,omitzero"`
 }
 
 // textTypes name an item's text in its part and its events.
@@ -37,6 +39,10 @@ var textTypes = map[parser.Kind]string{
 type builder struct {
 	run      *generate.Run
 	response response
+	// tools finds the client's tool for each call.
+	tools *toolbox
+	// conversation stores the response once it has ended.
+	conversation *conversation
 	// events is nil for a whole reply.
 	events *wire.Events
 	sent   int
@@ -45,6 +51,8 @@ type builder struct {
 	open *item
 	kind parser.Kind
 	text strings.Builder
+	// custom is set while the open item is a call of a custom tool, whose input is the text.
+	custom *customInput
 }
 
 func (b *builder) stream(events *wire.Events) error {
@@ -52,8 +60,7 @@ func (b *builder) stream(events *wire.Events) error {
 	b.send("created", event{Response: &b.response})
 	b.send(inProgress, event{Response: &b.response})
 	return b.run.Stream(func(delta generate.Delta) error {
-		b.add(delta)
-		return events.Err()
+		return cmp.Or(b.add(delta), events.Err())
 	})
 }
 
@@ -73,25 +80,37 @@ func (b *builder) send(name string, e event) {
 	}
 }
 
-func (b *builder) add(delta generate.Delta) {
+func (b *builder) add(delta generate.Delta) error {
 	for _, piece := range delta.Events {
 		if b.open == nil || piece.Kind != b.kind {
 			b.closeItem(completed)
 			b.openItem(piece)
 		}
-		if piece.Kind != parser.CallName {
-			b.text.WriteString(piece.Text)
-			b.sendText("delta", event{Delta: piece.Text})
+		switch {
+		case piece.Kind == parser.CallName:
+		case b.custom != nil:
+			b.addText(b.custom.add(piece.Text))
+		default:
+			b.addText(piece.Text)
 		}
 	}
 	if delta.Finish == nil {
-		return
+		return nil
 	}
 	b.response.Status, b.response.Usage = completed, newUsage(b.run.Usage())
 	if delta.Finish.Reason == messages.ReasonLength {
 		b.response.Status, b.response.Incomplete = incomplete, &cutDetails{Reason: "max_output_tokens"}
 	}
 	b.closeItem(b.response.Status)
+	// It is stored before the client hears of its end, so the next turn can refer to it.
+	return b.conversation.save(b.response)
+}
+
+func (b *builder) addText(text string) {
+	if text != "" {
+		b.text.WriteString(text)
+		b.sendText("delta", event{Delta: text})
+	}
 }
 
 func (b *builder) openItem(first parser.Event) {
@@ -101,8 +120,7 @@ func (b *builder) openItem(first parser.Event) {
 	case parser.Reasoning:
 		b.open = &item{ID: wire.NewID("rs_"), Type: "reasoning", Content: []part{}, Summary: []part{}}
 	default:
-		b.open = &item{ID: wire.NewID("fc_"), Type: "function_call", CallID: wire.NewID("call_"), Name: first.Text, Arguments: new("")}
-		b.kind = parser.CallArguments
+		b.openCall(b.tools.find(first.Text))
 	}
 	b.open.Status = inProgress
 	b.response.Output = append(b.response.Output, b.open)
@@ -112,14 +130,32 @@ func (b *builder) openItem(first parser.Event) {
 	}
 }
 
+func (b *builder) openCall(tool callee) {
+	b.kind = parser.CallArguments
+	if tool.custom {
+		b.open = &item{ID: wire.NewID("ctc_"), Type: "custom_tool_call", Input: new("")}
+		b.custom = &customInput{}
+	} else {
+		b.open = &item{ID: wire.NewID("fc_"), Type: "function_call", Arguments: new("")}
+	}
+	b.open.CallID = wire.NewID("call_")
+	b.open.Namespace = tool.namespace
+	b.open.Name = tool.name
+}
+
 func (b *builder) closeItem(status string) {
 	if b.open == nil {
 		return
 	}
-	if b.kind == parser.CallArguments {
+	switch {
+	case b.custom != nil:
+		b.addText(b.custom.end())
+		*b.open.Input = b.text.String()
+		b.sendText("done", event{Input: b.open.Input})
+	case b.kind == parser.CallArguments:
 		*b.open.Arguments = b.text.String()
 		b.sendText("done", event{Name: b.open.Name, Arguments: b.text.String()})
-	} else {
+	default:
 		b.open.Content = []part{b.part()}
 		b.sendText("done", event{Text: b.text.String()})
 		b.sendAboutItem("content_part.done", event{Part: &b.open.Content[0]})
@@ -127,6 +163,7 @@ func (b *builder) closeItem(status string) {
 	b.open.Status = status
 	b.send("output_item.done", event{OutputIndex: b.outputIndex(), Item: b.open})
 	b.open = nil
+	b.custom = nil
 	b.text.Reset()
 }
 
@@ -144,7 +181,11 @@ func (b *builder) sendText(stage string, e event) {
 	if b.kind == parser.Content {
 		e.Logprobs = none{}
 	}
-	b.sendAboutItem(textTypes[b.kind]+"."+stage, e)
+	name := textTypes[b.kind]
+	if b.custom != nil {
+		name = "custom_tool_call_input"
+	}
+	b.sendAboutItem(name+"."+stage, e)
 }
 
 func (b *builder) sendAboutItem(name string, e event) {

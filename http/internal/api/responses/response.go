@@ -1,8 +1,3 @@
-// Package responses serves OpenAI's Responses API over the chat pipeline. It
-// stores nothing, so a client sends the whole conversation each time.
-//
-// One builder makes the reply whole or streamed. A stream ends with exactly one
-// of response.completed, response.incomplete and response.failed.
 package responses
 
 import (
@@ -37,6 +32,7 @@ type response struct {
 // settings repeat the request.
 type settings struct {
 	Instructions      jsonvalue.Value `json:"instructions"`
+	PreviousID        jsonvalue.Value `json:"previous_response_id"`
 	Metadata          jsonvalue.Value `json:"metadata"`
 	Reasoning         jsonvalue.Value `json:"reasoning"`
 	Text              jsonvalue.Value `json:"text"`
@@ -73,7 +69,7 @@ type usage struct {
 	TotalTokens int `json:"total_tokens"`
 }
 
-// item is a message, a stretch of reasoning or a function call.
+// item is a message, a stretch of reasoning or a tool call.
 type item struct {
 	ID        string  `json:"id"`
 	Type      string  `json:"type"`
@@ -82,8 +78,10 @@ type item struct {
 	Content   []part  `json:"content,omitzero"`
 	Summary   []part  `json:"summary,omitzero"`
 	CallID    string  `json:"call_id,omitempty"`
+	Namespace string  `json:"namespace,omitempty"`
 	Name      string  `json:"name,omitempty"`
 	Arguments *string `json:"arguments,omitempty"`
+	Input     *string `json:"input,omitempty"`
 }
 
 type part struct {
@@ -95,30 +93,6 @@ type part struct {
 // none is a list that clients require and that is always empty here.
 type none []struct{}
 
-// Create serves /v1/responses.
-func Create(s *generate.Service, x *wire.Exchange) (err error) {
-	chat, options, streamed := readChat(x.Body), readOptions(s, x), x.Body.Get("stream").Bool(false)
-	b := &builder{response: response{
-		ID: x.ReplyID("resp_"), Object: "response", CreatedAt: x.Arrived.Unix(), Model: s.Name(),
-		Status: inProgress, Output: []*item{}, settings: newSettings(x.Body, chat, options),
-	}}
-	if err := x.KeepEchoed(b.response.echoed()); err != nil {
-		return err
-	}
-	if b.run, err = s.StartChat(x, b.response.ID, chat, options); err != nil {
-		return err
-	}
-	if streamed {
-		return x.Stream(b.stream, b.endStream)
-	}
-	deltas, err := b.run.Whole()
-	if err != nil {
-		return err
-	}
-	b.add(deltas[0])
-	return x.Reply(b.response)
-}
-
 func newSettings(body *wire.Field, chat *generate.Chat, options generate.Options) settings {
 	given := func(key string, unset jsonvalue.Value) jsonvalue.Value {
 		if field := body.Get(key); field.Set() {
@@ -128,7 +102,8 @@ func newSettings(body *wire.Field, chat *generate.Chat, options generate.Options
 	}
 	s := settings{
 		Instructions: body.Get("instructions").Value(), Metadata: body.Get("metadata").Object(),
-		Reasoning: body.Get("reasoning").Value(), Text: body.Get("text").Value(),
+		PreviousID: body.Get("previous_response_id").Value(),
+		Reasoning:  body.Get("reasoning").Value(), Text: body.Get("text").Value(),
 		Tools: given("tools", jsonvalue.NewArray()), ToolChoice: given("tool_choice", jsonvalue.NewString("auto")),
 		ParallelToolCalls: !chat.OneCall, Temperature: options.Sampling.Temperature, TopP: options.Sampling.TopP,
 		Truncation: cmp.Or(body.Get("truncation").Text(), "disabled"),

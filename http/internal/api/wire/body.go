@@ -23,18 +23,24 @@ const (
 	MaxBodyValues = 2_000_000
 )
 
-// ReadBody reads a request's JSON object, whatever its Content-Type says. The
-// request then has a turn, with memory to work on the body, until ReleaseBody,
-// which must follow even an error. Its account lasts as long as its context.
-func (x *Exchange) ReadBody(request *http.Request, shared *budget.Budget) error {
+// OpenAccount has the budget count all that the request keeps, for as long as its context
+// lasts. [Exchange.ReadBody] does so itself.
+func (x *Exchange) OpenAccount(request *http.Request, shared *budget.Budget) error {
 	ctx, closeAccount := shared.Open(x.Context)
 	context.AfterFunc(x.Context, closeAccount)
 	x.Context = ctx
 	x.budget = shared
+	return x.Keep(exchangeBytes + headerBytes(request.Header))
+}
+
+// ReadBody reads a request's JSON object, whatever its Content-Type says. The
+// request then has a turn, with memory to work on the body, until ReleaseBody or
+// DiscardBody, which must follow even an error.
+func (x *Exchange) ReadBody(request *http.Request, shared *budget.Budget) error {
 	if err := checkHeaders(request); err != nil {
 		return err
 	}
-	if err := x.Keep(exchangeBytes + headerBytes(request.Header)); err != nil {
+	if err := x.OpenAccount(request, shared); err != nil {
 		return err
 	}
 	received, err := budget.Receive(x.Context, io.LimitReader(request.Body, MaxBodyBytes+1), int(request.ContentLength))
@@ -61,8 +67,15 @@ func (x *Exchange) ReadBody(request *http.Request, shared *budget.Budget) error 
 	return budget.Yield(x.Working())
 }
 
-// ReleaseBody forgets the body and ends the turn. It may be called again.
+// ReleaseBody forgets a body that has been read, and ends the turn. It may be called again.
 func (x *Exchange) ReleaseBody() {
+	x.reportWarnings()
+	x.DiscardBody()
+}
+
+// DiscardBody is [Exchange.ReleaseBody] for a handler that may have stopped half way,
+// so it warns of nothing.
+func (x *Exchange) DiscardBody() {
 	x.Body = nil
 	x.endTurn()
 }

@@ -29,6 +29,8 @@ type Exchange struct {
 	// RequestID is the X-Request-Id header, or empty.
 	RequestID string
 	Writer    http.ResponseWriter
+	// OnWarnings, if set, is told what the request will not get, when its body is released.
+	OnWarnings func([]Warning)
 
 	// budget is nil before ReadBody.
 	budget *budget.Budget

@@ -23,6 +23,8 @@ type Field struct {
 	key    string
 	index  int
 	body   *body
+	// place records what is read from the field. It is nil where that is not wanted.
+	place *place
 }
 
 // body is what all the fields of one body share.
@@ -35,6 +37,8 @@ type body struct {
 	exchange *Exchange
 	// visited counts the items and members that have been read.
 	visited int
+	// warnings has each one once.
+	warnings []Warning
 }
 
 // visit lets other requests have the core while a long list is read.
@@ -46,7 +50,15 @@ func (b *body) visit() {
 }
 
 // Root returns value as a body.
-func Root(value jsonvalue.Value) *Field { return &Field{value: value, body: &body{}} }
+func Root(value jsonvalue.Value) *Field {
+	return &Field{value: value, body: &body{}, place: &place{}}
+}
+
+// Replaced returns a field that has f's path and another value, which the client did not
+// send in this body. What is left unread of that is not logged.
+func (f *Field) Replaced(value jsonvalue.Value) *Field {
+	return &Field{value: value, parent: f.parent, key: f.key, index: f.index, body: f.body}
+}
 
 // Err returns the first error of the whole body.
 func (f *Field) Err() error {
@@ -149,14 +161,15 @@ func (f *Field) Object() jsonvalue.Value {
 	return f.value
 }
 
-// Get returns a member of an object.
+// Get returns a member of an object, which then counts as read.
 func (f *Field) Get(key string) *Field {
-	return &Field{value: f.Object().Get(key), parent: f, key: key, body: f.body}
+	return &Field{value: f.Object().Get(key), parent: f, key: key, body: f.body, place: f.place.member(key)}
 }
 
 // Members yields the members of an object that has at most limit.
 func (f *Field) Members(limit int) iter.Seq2[string, *Field] {
 	return func(yield func(string, *Field) bool) {
+		f.AcceptAll()
 		members := f.Object().Members()
 		f.bound(len(members), limit)
 		for _, member := range members {
@@ -175,7 +188,19 @@ func (f *Field) Items(limit int) iter.Seq[*Field] {
 		f.bound(f.Len(), limit)
 		for i, item := range f.value.Items() {
 			f.body.visit()
-			if f.Err() != nil || !yield(&Field{value: item, parent: f, index: i, body: f.body}) {
+			if f.Err() != nil || !yield(&Field{value: item, parent: f, index: i, body: f.body, place: f.place}) {
+				return
+			}
+		}
+	}
+}
+
+// Each yields fields of f's body as [Field.Items] does.
+func (f *Field) Each(fields []*Field) iter.Seq[*Field] {
+	return func(yield func(*Field) bool) {
+		for _, field := range fields {
+			f.body.visit()
+			if f.Err() != nil || !yield(field) {
 				return
 			}
 		}

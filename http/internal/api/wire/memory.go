@@ -102,6 +102,15 @@ func (x *Exchange) Reserve(liveBytes, workBytes int) error {
 	return err
 }
 
+// ReserveForMore enlarges the turn as if the body had also held values that take
+// memoryBytes. It is for a request that refers to stored ones.
+func (x *Exchange) ReserveForMore(memoryBytes int) error {
+	if memoryBytes == 0 {
+		return nil
+	}
+	return x.Reserve(0, min(x.workBytes+workPerByte*memoryBytes, x.budget.Limits().MostWorkBytes()))
+}
+
 // Keep counts bytes as held until the request ends. It is for whatever outlives
 // the body.
 func (x *Exchange) Keep(bytes int) error {
@@ -110,7 +119,10 @@ func (x *Exchange) Keep(bytes int) error {
 }
 
 // KeepEchoed is [Exchange.Keep] for a part of the request that the reply repeats.
-// Escapes can make its JSON six times as long as its text.
-func (x *Exchange) KeepEchoed(value jsonvalue.Value) error {
-	return x.Keep(value.MemoryBytes() + printedCopies*value.PrintedBytes())
+func (x *Exchange) KeepEchoed(value jsonvalue.Value) error { return x.Keep(EchoedBytes(value)) }
+
+// EchoedBytes returns the memory that it takes to keep value and send it. Escapes can
+// make its JSON six times as long as its text.
+func EchoedBytes(value jsonvalue.Value) int {
+	return value.MemoryBytes() + printedCopies*value.PrintedBytes()
 }

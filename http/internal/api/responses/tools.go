@@ -1,0 +1,173 @@
+package responses
+
+import (
+	"fmt"
+	"strings"
+
+	"troupe/http/internal/api/read"
+	"troupe/http/internal/api/wire"
+	"troupe/http/internal/generate"
+	"troupe/http/internal/jsonvalue"
+)
+
+// clientToolTypes are run by the client, but only OpenAI's models know their arguments.
+// To leave one out would take from an agent the means to do its work.
+var clientToolTypes = map[string]bool{
+	"local_shell": true, "shell": true, "apply_patch": true, "computer": true, "computer_use_preview": true,
+}
+
+// maxNamespaceBytes bounds a name that is repeated for each of its tools.
+const maxNamespaceBytes = 256
+
+// callee is a tool as the client knows it.
+type callee struct {
+	// namespace is empty for a tool that is in none.
+	namespace string
+	name      string
+	// custom means that the tool takes free text instead of JSON.
+	custom bool
+}
+
+// flatName returns a name that tells a tool from those of other namespaces.
+func flatName(namespace, name string) string {
+	if namespace == "" || strings.HasSuffix(namespace, "__") {
+		return namespace + name
+	}
+	return namespace + "__" + name
+}
+
+// readFlatName reads the tool that a past call or a tool_choice names.
+func readFlatName(field *wire.Field) string {
+	return flatName(field.Get("namespace").ShortText(maxNamespaceBytes), field.Get("name").Required().Text())
+}
+
+// toolbox turns a client's tools into functions, and finds the tool of each call.
+type toolbox struct {
+	// callees has each tool under its flat name.
+	callees map[string]callee
+	// flatNames has the flat name for each tool's own name, or "" if two tools have it.
+	flatNames map[string]string
+}
+
+func newToolbox() *toolbox {
+	return &toolbox{callees: map[string]callee{}, flatNames: map[string]string{}}
+}
+
+// resolve returns the flat name that name stands for. The namespace may be left out
+// where only one tool can be meant.
+func (t *toolbox) resolve(name string) string {
+	if _, exact := t.callees[name]; !exact && t.flatNames[name] != "" {
+		return t.flatNames[name]
+	}
+	return name
+}
+
+// shortName returns the name by which the model knows a tool. It is the tool's own if
+// that is enough, since prompts and descriptions speak of it so.
+func (t *toolbox) shortName(flat string) string {
+	if tool, known := t.callees[flat]; known && t.resolve(tool.name) == flat {
+		return tool.name
+	}
+	return flat
+}
+
+// shortenNames replaces the flat names in a chat. It must follow the last tool, since
+// any tool may take another's short name away.
+func (t *toolbox) shortenNames(chat *generate.Chat) {
+	for i, tool := range chat.Tools {
+		chat.Tools[i].Name = t.shortName(tool.Name)
+	}
+	for _, message := range chat.Messages {
+		for i, call := range message.Calls {
+			message.Calls[i].Name = t.shortName(call.Name)
+		}
+	}
+}
+
+// readChosen returns the short name of a tool in tool_choice.
+func (t *toolbox) readChosen(tool *wire.Field) string {
+	tool.Get("type").OneOf("function", "custom")
+	return t.shortName(t.resolve(readFlatName(tool.Get("function").Or(tool))))
+}
+
+// find returns the tool that the model has called. An unknown name stays as it is.
+func (t *toolbox) find(name string) callee {
+	if found, known := t.callees[t.resolve(name)]; known {
+		return found
+	}
+	return callee{name: name}
+}
+
+// read adds a list of tools to the chat.
+func (t *toolbox) read(chat *generate.Chat, tools *wire.Field) {
+	for tool := range tools.Items(generate.MaxTools) {
+		switch kind := tool.Required().Get("type").Text(); {
+		case kind == "" || kind == "function" || kind == "custom":
+			t.add(chat, "", tool)
+		case kind == "namespace":
+			t.readNamespace(chat, tool)
+		case clientToolTypes[kind]:
+			tool.Fail("has the type %q, whose arguments only OpenAI's models know; declare it as a function or a custom tool", kind)
+		default:
+			read.LeaveOutTool(tool)
+		}
+	}
+}
+
+// readNamespace puts the namespace's description before that of its first tool.
+func (t *toolbox) readNamespace(chat *generate.Chat, field *wire.Field) {
+	namespace := field.Get("name").Required().NotEmpty().ShortText(maxNamespaceBytes)
+	first := len(chat.Tools)
+	for tool := range field.Get("tools").Required().Items(generate.MaxTools) {
+		t.add(chat, namespace, tool.Required())
+	}
+	if about := field.Get("description").Text(); about != "" && first < len(chat.Tools) {
+		describe(&chat.Tools[first], about, description(chat.Tools[first]))
+	}
+}
+
+func (t *toolbox) add(chat *generate.Chat, namespace string, field *wire.Field) {
+	function := read.Tool(field.Get("function").Or(field), "parameters")
+	tool := callee{namespace: namespace, name: function.Name, custom: field.Get("type").OneOf("function", "custom") == "custom"}
+	if tool.custom {
+		makeCustom(&function, field.Get("format"))
+	}
+	function.Name = flatName(namespace, tool.name)
+	if other, taken := t.callees[function.Name]; taken && other != tool {
+		field.Fail("would reach the model as %q, as another tool does; rename one of them", function.Name)
+	}
+	if len(chat.Tools) == generate.MaxTools {
+		field.Fail("is over the limit of %d tools in all; send fewer", generate.MaxTools)
+	}
+	chat.Tools = append(chat.Tools, function)
+	t.callees[function.Name] = tool
+	if other, taken := t.flatNames[tool.name]; taken && other != function.Name {
+		t.flatNames[tool.name] = ""
+	} else {
+		t.flatNames[tool.name] = function.Name
+	}
+}
+
+// makeCustom gives a custom tool its one parameter, and shows the model its grammar.
+func makeCustom(function *generate.Tool, format *wire.Field) {
+	function.Parameters = customParameters
+	if format.Get("type").OneOf("text", "grammar") == "text" {
+		return
+	}
+	syntax := format.Get("syntax").OneOf("lark", "regex")
+	grammar := fmt.Sprintf("The input must match this %s grammar:\n%s", syntax, format.Get("definition").Required().Text())
+	describe(function, description(*function), grammar)
+	format.Warn("the grammar of a custom tool is shown to the model, but not enforced", function.Name)
+}
+
+func description(tool generate.Tool) string {
+	if tool.Description == nil {
+		return ""
+	}
+	return tool.Description.Text()
+}
+
+// describe sets a tool's description to two paragraphs, of which one may be empty.
+func describe(tool *generate.Tool, first, second string) {
+	tool.Description = new(jsonvalue.NewString(strings.TrimSpace(first + "\n\n" + second)))
+}
