@@ -11,7 +11,7 @@ import (
 	"troupe/messages"
 )
 
-// BenchmarkHostTier31B times the pinning of 24 GiB and copies of scattered pages, for a
+// BenchmarkHostTier31B times the pinning of 24 GiB and copies of 1.25 GiB, for a
 // first keeper and for the one that replaces it. Run it with -benchtime 1x.
 func BenchmarkHostTier31B(b *testing.B) {
 	setup := setupFor(must(testmodel.Write(b.TempDir(), testmodel.Gemma31B, 1, miniDir)).Model, 1)
@@ -26,46 +26,32 @@ func BenchmarkHostTier31B(b *testing.B) {
 		b.ReportMetric(time.Since(began).Seconds(), "s_"+what)
 	}
 	timed("to_pin_first", r.growHost)
-	r.timeScatteredCopy(b, messages.Host, "pinned")
-	r.timeScatteredCopy(b, messages.Device, "pinned")
+	var scattered []messages.Page
+	for _, page := range rand.Perm(r.ready[0].HostPages)[:copiedPages] {
+		scattered = append(scattered, messages.Page(page))
+	}
+	r.timeCopy(b, messages.Host, scattered, "pinned")
+	r.timeCopy(b, messages.Device, scattered, "pinned")
 
 	timed("to_reap", r.keepers[0].kill)
 	r.replaceKeepers()
-	r.timeScatteredCopy(b, messages.Host, "not_pinned")
-	r.timeScatteredCopy(b, messages.Device, "not_pinned")
 	timed("to_pin_again", func() {
 		r.keepers[0].send(&messages.Pin{})
-		for pinned := r.timeScatteredCopy(b, messages.Device, "while_pinning"); pinned < r.ready[0].HostPages; {
-			ready, _ := await[*messages.HostReady](r.keepers[0])
-			pinned = ready.Pages
-		}
+		r.timeCopy(b, messages.Device, pageRun(r.ready[0].HostPages-copiedPages, copiedPages, 1), "before_pinning")
+		r.growHost()
 	})
-	r.timeScatteredCopy(b, messages.Device, "pinned_again")
+	r.timeCopy(b, messages.Device, scattered, "pinned_again")
 }
 
-// timeScatteredCopy returns the pages of the last HostReady that came meanwhile, if any did.
-func (r *rig) timeScatteredCopy(b *testing.B, to messages.Tier, when string) (pinned int) {
-	var host []messages.Page
-	for _, page := range rand.Perm(r.ready[0].HostPages)[:copiedPages] {
-		host = append(host, messages.Page(page))
+// timeCopy moves some host pages to or from scattered device pages.
+func (r *rig) timeCopy(b *testing.B, to messages.Tier, host []messages.Page, when string) {
+	var ends [messages.Tiers][]messages.Page
+	ends[messages.Device] = pageRun(0, len(host), 3)
+	ends[messages.Host] = host
+	began := time.Now()
+	if err := r.copyPages(to, ends[messages.Tiers-1-to], ends[to]); err != nil {
+		b.Fatal(err)
 	}
-	device := pageRun(0, copiedPages, 3)
-	order := &messages.Copy{To: to, Source: device, Destination: host}
-	if to == messages.Device {
-		order = &messages.Copy{To: to, Source: host, Destination: device}
-	}
-	r.keepers[0].send(order)
-	for {
-		frame, _, err := r.keepers[0].Receive()
-		if ready, ok := frame.(*messages.HostReady); ok {
-			pinned = ready.Pages
-			continue
-		}
-		done, ok := frame.(*messages.CopyDone)
-		if !ok || done.Error != "" {
-			b.Fatalf("a copy gave %+v (%v)", frame, err)
-		}
-		b.ReportMetric(copiedPages*float64(r.model.Layout.PageBytes)/done.Elapsed.Seconds()/1e9, "GB/s_to_"+to.String()+"_"+when)
-		return pinned
-	}
+	gigabytes := float64(len(host)) * float64(r.model.Layout.PageBytes) / 1e9
+	b.ReportMetric(gigabytes/time.Since(began).Seconds(), "GB/s_to_"+to.String()+"_"+when)
 }

@@ -61,7 +61,7 @@ func TestHostPagesOutliveTheirKeeper(t *testing.T) {
 	}
 	move(messages.Host, device, host)
 
-	// The second keeper never pins. It loads the pages, and stores them in another order.
+	// The second keeper stays paused. It loads the pages, and stores them in another order.
 	r.replaceKeepers()
 	resume()
 	slices.Reverse(host)

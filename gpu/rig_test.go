@@ -58,6 +58,8 @@ type process struct {
 	*messages.Conn
 	t       testing.TB
 	command *exec.Cmd
+	// pinnedPages is the count in a keeper's last HostReady.
+	pinnedPages int
 }
 
 func spawn(t testing.TB, env ...string) *process {
@@ -89,16 +91,20 @@ func (p *process) send(frame messages.Frame, files ...*os.File) {
 	}
 }
 
-// await skips Progress, and fails on any other frame but an F.
+// await skips Progress and HostReady, and fails on any other frame but an F.
 func await[F messages.Frame](p *process) (F, []*os.File) {
 	p.t.Helper()
 	defer time.AfterFunc(childPatience, func() { _ = p.Close() }).Stop()
 	for {
 		frame, files, err := p.Receive()
+		host, pinning := frame.(*messages.HostReady)
+		if pinning {
+			p.pinnedPages = host.Pages
+		}
 		if wanted, ok := frame.(F); ok {
 			return wanted, files
 		}
-		if _, starting := frame.(*messages.Progress); !starting {
+		if _, starting := frame.(*messages.Progress); !starting && !pinning {
 			p.t.Fatalf("waiting for %T, got %+v (%v)", *new(F), frame, err)
 		}
 	}
@@ -206,9 +212,8 @@ func (r *rig) step(drafts int, rows ...messages.Row) []messages.RowResult {
 func (r *rig) growHost() {
 	for rank, keeper := range r.keepers {
 		keeper.send(&messages.Pin{})
-		for pages := 0; pages < r.ready[rank].HostPages; {
-			ready, _ := await[*messages.HostReady](keeper)
-			pages = ready.Pages
+		for keeper.pinnedPages < r.ready[rank].HostPages {
+			await[*messages.HostReady](keeper)
 		}
 	}
 }

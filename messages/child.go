@@ -55,9 +55,11 @@ type Pin struct {
 	Paused bool
 }
 
-// HostReady reports that this keeper has pinned host pages [0, Pages). A [Copy] may name
-// any page of the tier, but one beyond those moves slowly, and takes memory unchecked
-// unless an earlier keeper has pinned it.
+// HostReady reports that this keeper has pinned host pages [0, Pages). It follows each
+// piece that is pinned, so the count may repeat.
+//
+// A [Copy] may name any page of the tier. It first pins what it needs, even during a
+// pause. Only pages that some keeper has reported are sure to have memory behind them.
 type HostReady struct {
 	// Pages counts the pinned pages.
 	Pages int

@@ -20,7 +20,7 @@ type Keeper struct {
 	life
 	// copies counts the copies that the process has not finished.
 	copies int
-	// stalled is how long it has had some and finished none.
+	// stalled is how long it has had some, and has finished none and pinned nothing.
 	stalled time.Duration
 }
 
@@ -62,6 +62,9 @@ func (k *Keeper) receive(frame messages.Frame) {
 		if frame.GPU != nil {
 			k.Note(k.out, &tracing.Measured{GPU: *frame.GPU})
 		}
+	case *messages.HostReady:
+		// A copy may have to pin much of the tier before it can finish.
+		k.stalled = 0
 	case *messages.CopyDone:
 		k.copies--
 		k.stalled = 0

@@ -31,6 +31,7 @@ var words = script.Words{
 	"step-done":    mail.Received{Frame: &messages.StepDone{ID: 1, Epoch: 1}},
 	"copy":         mail.Forward{Frame: &messages.Copy{ID: 1, Epoch: 1}},
 	"copy-done":    mail.Received{Frame: &messages.CopyDone{ID: 1, Epoch: 1}},
+	"pinned":       mail.Received{Frame: &messages.HostReady{}},
 	"device-fault": mail.Received{Frame: &messages.Failure{Damage: messages.DamageDevice}},
 }
 
@@ -126,6 +127,19 @@ func TestChildThatOutlivesItsKillIsReported(t *testing.T) {
 		crash-tick -> suspect [Kill supervisor.ChildFailed worker.Tick@1s]
 		tick*238   -> suspect [worker.Tick@1s]
 		tick       -> suspect [supervisor.Stuck]`)
+}
+
+func TestPinningExtendsACopy(t *testing.T) {
+	lines := `
+		copy    -> busy [transfer.CopyStarted Write(Copy)]`
+	for range copyTimeouts + 1 {
+		lines += `
+		tick    -> busy [Write(Ping) keeper.Tick@1s]
+		tick*7  -> busy [keeper.Tick@1s]
+		pong    -> busy []
+		pinned  -> busy [supervisor.ChildSaid]`
+	}
+	playKeeper(t, lines)
 }
 
 func TestKeeperIsQuietAfterItsLastCopy(t *testing.T) {

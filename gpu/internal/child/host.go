@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,9 +25,18 @@ const (
 
 // hostTier pins the host pages a piece at a time, while the server serves.
 // Where the host cannot give them all, the server serves with those that it got.
+//
+// It goes through the pieces in order. A copy that needs later ones pins those itself,
+// so the KV that an earlier keeper has left can be loaded at once.
 type hostTier struct {
-	// pages is the size of the whole tier, and piecePages what is pinned at once.
-	pages, piecePages int
+	// store does the pinning.
+	store ops.Store
+	// report is called after each piece, and at the first shortfall.
+	report func(*messages.HostReady)
+	// pages is the size of the whole tier.
+	pages int
+	// piecePages is the size of each piece but the last.
+	piecePages int
 	// keptPages counts the pages, from the first, that an earlier keeper has left resident.
 	keptPages int
 	// pageBytes is the size of one page on this rank.
@@ -35,22 +45,30 @@ type hostTier struct {
 	ranks int64
 	// available reads the host's free memory.
 	available func() int64
-	// ready counts the pages that are pinned.
-	ready atomic.Int64
+
+	// pinning is held to pin a piece, and to report.
+	pinning sync.Mutex
+	// pinned has an entry for each piece.
+	pinned []atomic.Bool
+	// readyPieces counts the pinned pieces before the first that is not. It is
+	// guarded by [hostTier.pinning].
+	readyPieces int
+
 	// allowed is false while the front has paused the pinning.
 	allowed atomic.Bool
-	// wake tells grow that allowed has been set.
+	// wake tells [hostTier.grow] that [hostTier.allowed] has been set.
 	wake chan struct{}
 }
 
-func newHostTier(pages int, pageBytes int64, ranks int) *hostTier {
+func newHostTier(store ops.Store, pages int, pageBytes int64, ranks int, report func(*messages.HostReady)) *hostTier {
+	piecePages := int(max(1, growBytes/pageBytes))
 	return &hostTier{
-		pages: pages, piecePages: int(max(1, growBytes/pageBytes)), pageBytes: pageBytes, ranks: int64(ranks),
-		available: AvailableBytes, wake: make(chan struct{}, 1),
+		store: store, report: report, pages: pages, piecePages: piecePages, pageBytes: pageBytes, ranks: int64(ranks),
+		available: AvailableBytes, pinned: make([]atomic.Bool, (pages+piecePages-1)/piecePages), wake: make(chan struct{}, 1),
 	}
 }
 
-func (h *hostTier) readyPages() int { return int(h.ready.Load()) }
+func (h *hostTier) readyPages() int { return min(h.readyPieces*h.piecePages, h.pages) }
 
 func (h *hostTier) pause(paused bool) {
 	h.allowed.Store(!paused)
@@ -60,30 +78,48 @@ func (h *hostTier) pause(paused bool) {
 	}
 }
 
-// grow returns when the tier is whole or ctx ends. It reports each piece, and the
-// first shortfall. It fails only if the card does.
-func (h *hostTier) grow(ctx context.Context, store ops.Store, report func(*messages.HostReady)) error {
+// grow returns when the tier is whole or ctx ends. It fails only if the card does.
+func (h *hostTier) grow(ctx context.Context) error {
 	warned := false
 	retry := firstGrowRetry
-	for h.readyPages() < h.pages && h.awaitAllowed(ctx) {
-		err := h.pinPiece(store)
+	for piece := 0; piece < len(h.pinned) && h.awaitAllowed(ctx); {
+		err := h.pin(piece)
 		if _, lost := errors.AsType[*ops.Fault](err); lost {
 			return err
 		}
 		if err == nil {
+			piece++
 			retry = firstGrowRetry
-			report(&messages.HostReady{Pages: h.readyPages()})
 			continue
 		}
 		if !warned {
 			warned = true
-			report(&messages.HostReady{Pages: h.readyPages(), Shortfall: h.explain(err)})
+			h.reportShortfall(err)
 		}
 		select {
 		case <-time.After(retry):
 		case <-ctx.Done():
 		}
 		retry = min(2*retry, longestGrowRetry)
+	}
+	return nil
+}
+
+// pinForCopy pins the pieces in which some pages lie, even during a pause. It fails
+// only if the card does, since a page that could not be pinned can still be copied.
+func (h *hostTier) pinForCopy(pages []messages.Page) error {
+	var missing []int
+	for _, page := range pages {
+		if piece := int(page) / h.piecePages; !h.pinned[piece].Load() {
+			missing = append(missing, piece)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	err := h.pin(missing...)
+	if _, lost := errors.AsType[*ops.Fault](err); lost {
+		return err
 	}
 	return nil
 }
@@ -99,26 +135,50 @@ func (h *hostTier) awaitAllowed(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-// pinPiece looks at the free memory first, since the kernel answers a shortage by
-// killing a process and not with an error. Kept pages take no more of it.
-func (h *hostTier) pinPiece(store ops.Store) error {
-	ready := h.readyPages()
-	count := min(h.piecePages, h.pages-ready)
-	newPages := min(count, ready+count-h.keptPages)
-	free := h.available()
-	if newPages > 0 && free < h.ranks*int64(newPages)*h.pageBytes+hostMarginBytes {
-		return fmt.Errorf("this machine or its cgroup has only %s available", gibibytes(free))
+// pin pins those of the pieces that are not pinned yet, and lets no others in between.
+func (h *hostTier) pin(pieces ...int) error {
+	h.pinning.Lock()
+	defer h.pinning.Unlock()
+	for _, piece := range pieces {
+		if h.pinned[piece].Load() {
+			continue
+		}
+		first := piece * h.piecePages
+		count := min(h.piecePages, h.pages-first)
+		if err := h.checkMemory(first, count); err != nil {
+			return err
+		}
+		if err := h.store.GrowHost(first, count); err != nil {
+			return err
+		}
+		h.pinned[piece].Store(true)
+		for h.readyPieces < len(h.pinned) && h.pinned[h.readyPieces].Load() {
+			h.readyPieces++
+		}
+		h.report(&messages.HostReady{Pages: h.readyPages()})
 	}
-	if err := store.GrowHost(ready, count); err != nil {
-		return err
-	}
-	h.ready.Add(int64(count))
 	return nil
 }
 
-// explain gives sizes as --kv-offloading-size does, summed over the ranks.
-func (h *hostTier) explain(cause error) string {
+// checkMemory fails if the host lacks room for a piece, since the kernel answers a
+// shortage by killing a process and not with an error. Kept pages take no more room.
+func (h *hostTier) checkMemory(first, count int) error {
+	newPages := min(count, first+count-h.keptPages)
+	if newPages <= 0 {
+		return nil
+	}
+	if free := h.available(); free < h.ranks*int64(newPages)*h.pageBytes+hostMarginBytes {
+		return fmt.Errorf("this machine or its cgroup has only %s available", gibibytes(free))
+	}
+	return nil
+}
+
+// reportShortfall gives sizes as --kv-offloading-size does, summed over the ranks.
+func (h *hostTier) reportShortfall(cause error) {
+	h.pinning.Lock()
+	defer h.pinning.Unlock()
 	size := func(pages int) string { return gibibytes(int64(pages) * h.pageBytes * h.ranks) }
-	return fmt.Sprintf("the host tier serves with %s of its %s until it can grow: %v; free some memory, or lower --kv-offloading-size",
+	shortfall := fmt.Sprintf("the host tier serves with %s of its %s until it can grow: %v; free some memory, or lower --kv-offloading-size",
 		size(h.readyPages()), size(h.pages), cause)
+	h.report(&messages.HostReady{Pages: h.readyPages(), Shortfall: shortfall})
 }

@@ -143,7 +143,7 @@ func (k *keeper) allocate(n needs) (regions []ops.Region, err error) {
 // mapHost maps the host tier. The front counts on the KV that an earlier keeper has
 // left there, so a later one refuses any memory that could not be that keeper's.
 func (k *keeper) mapHost(pool ops.Addr, pageBytes int64) error {
-	k.host = newHostTier(k.pages.host, pageBytes, k.start.Setup.Ranks())
+	k.host = newHostTier(k.store, k.pages.host, pageBytes, k.start.Setup.Ranks(), func(r *messages.HostReady) { k.send(r) })
 	if k.pages.host == 0 {
 		return nil
 	}
@@ -178,7 +178,7 @@ func (k *keeper) export(regions []ops.Region, m manifest) (*messages.KeeperReady
 }
 
 func (k *keeper) serve() error {
-	k.spawn(func() error { return k.host.grow(k.ctx, k.store, func(r *messages.HostReady) { k.send(r) }) })
+	k.spawn(func() error { return k.host.grow(k.ctx) })
 	k.spawn(k.watchCard)
 	for {
 		switch frame := k.next().frame.(type) {
@@ -236,10 +236,7 @@ func (k *keeper) watchCard() error {
 // copy reports a failed copy as such, unless it has cost the keeper its context.
 func (k *keeper) copy(c *messages.Copy) error {
 	began := time.Now()
-	err := checkCopy(c, [messages.Tiers]int{messages.Device: k.pages.device, messages.Host: k.pages.host})
-	if err == nil {
-		err = k.store.Copy(c.To, c.Source, c.Destination)
-	}
+	err := k.movePages(c)
 	if _, lost := errors.AsType[*ops.Fault](err); lost {
 		return err
 	}
@@ -249,6 +246,20 @@ func (k *keeper) copy(c *messages.Copy) error {
 	}
 	k.send(done)
 	return nil
+}
+
+func (k *keeper) movePages(c *messages.Copy) error {
+	if err := checkCopy(c, [messages.Tiers]int{messages.Device: k.pages.device, messages.Host: k.pages.host}); err != nil {
+		return err
+	}
+	hostPages := c.Source
+	if c.To == messages.Host {
+		hostPages = c.Destination
+	}
+	if err := k.host.pinForCopy(hostPages); err != nil {
+		return err
+	}
+	return k.store.Copy(c.To, c.Source, c.Destination)
 }
 
 // checkCopy refuses a page beyond the end of its tier.

@@ -89,7 +89,7 @@ type Store interface {
 	// keeper has left resident. The caller closes memory after the Store.
 	ReserveHost(memory *os.File, pool Addr, pageBytes int64, pages int) (keptPages int, err error)
 	// GrowHost makes host pages [first, first+count) resident and pins them, and leaves
-	// their content as it is. Calls come in order, for at most 256 MiB or one page each.
+	// their content as it is. Calls come one at a time, for at most 256 MiB or one page each.
 	GrowHost(first, count int) error
 	// Copy copies source[i] to destination[i], which is in the tier to. A load
 	// never waits behind a store, and neither holds up a worker. A host page that is

@@ -21,8 +21,8 @@ import (
 
 // hostTier is the pinned pool and the copies to and from it.
 //
-// A copy never waits for pinning. The driver moves a page that is not pinned yet through
-// a pinned buffer of its own, so a new keeper serves kept pages from its first moment.
+// The driver moves a page that is not pinned through a buffer of its own, at about a
+// tenth of the rate on an H200.
 type hostTier struct {
 	// gpu is the rank's card.
 	gpu *driver.Device
