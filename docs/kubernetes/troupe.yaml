@@ -1,4 +1,5 @@
-# Gemma 4 31B on two GPUs. Set the image to one built from the Dockerfile. For a key, or a token of the hub:
+# Gemma 4 31B on two GPUs. Set the image to one built from the Dockerfile. The model needs no token of the hub.
+# For an API key, or a token for a gated or private model:
 #   kubectl create secret generic troupe --from-literal=VLLM_API_KEY=... --from-literal=HF_TOKEN=...
 apiVersion: apps/v1
 kind: Deployment

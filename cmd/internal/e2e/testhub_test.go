@@ -21,6 +21,8 @@ type testHub struct {
 	listings, weightRequests atomic.Int64
 	// release lets the requests for shards be answered, once it is closed.
 	release chan struct{}
+	// tokenRequests counts the requests that had a token. The hub refuses each, as if it had expired.
+	tokenRequests atomic.Int64
 	// commit is the digit that main's commit id repeats.
 	commit atomic.Int32
 }
@@ -31,9 +33,17 @@ func startHub(t *testing.T) *testHub {
 	routes := http.NewServeMux()
 	h.add(t, routes, "org/mini", miniModel)
 	h.add(t, routes, "org/mini-assistant", miniAssistant)
-	hub := httptest.NewServer(routes)
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			h.tokenRequests.Add(1)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		routes.ServeHTTP(w, r)
+	}))
 	t.Cleanup(hub.Close)
-	h.env = []string{"HF_ENDPOINT=" + hub.URL, "HF_HUB_CACHE=" + h.cache, "HF_HUB_OFFLINE=0"}
+	h.env = []string{"HF_ENDPOINT=" + hub.URL, "HF_HUB_CACHE=" + h.cache, "HF_HUB_OFFLINE=0", "HF_HOME=" + t.TempDir(),
+		"HF_TOKEN=", "HF_HUB_DISABLE_IMPLICIT_TOKEN=", "HF_HUB_DISABLE_SYMLINKS="}
 	return h
 }
 

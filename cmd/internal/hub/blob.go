@@ -17,12 +17,15 @@ var errChecksum = errors.New("its checksum is wrong, so it was discarded")
 
 // fetch puts one file in the cache, unless another process does so first.
 func (r repository) fetch(ctx context.Context, f *file, meter *meter) (err error) {
-	lock, err := r.lock(ctx, f.etag)
+	lock, err := r.lockBlob(ctx, f)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
-	if !exists(f.blob) {
+	if err := r.reopenIfCut(ctx, f); err != nil {
+		return err
+	}
+	if !exists(f.entry) && !exists(f.blob) {
 		// What an earlier run left may be the bad part, so one fresh try is fair.
 		if err = r.fetchBlob(ctx, f, meter); errors.Is(err, errChecksum) {
 			err = r.fetchBlob(ctx, f, meter)
@@ -32,7 +35,7 @@ func (r repository) fetch(ctx context.Context, f *file, meter *meter) (err error
 		}
 	}
 	meter.set(f, f.bytes)
-	return link(f.blob, f.entry)
+	return r.client.link(f.blob, f.entry)
 }
 
 func (r repository) fetchBlob(ctx context.Context, f *file, meter *meter) (err error) {
@@ -44,6 +47,11 @@ func (r repository) fetchBlob(ctx context.Context, f *file, meter *meter) (err e
 	p := &partial{file: f, out: out, meter: meter, sum: checksumFor(f)}
 	if p.written, err = io.Copy(p.sum, out); err != nil {
 		return err
+	}
+	if p.bytes-p.written > r.client.pieceBytes {
+		if err := p.fetchPieces(ctx, r.client); err != nil && !errors.Is(err, errNoRanges) {
+			return err
+		}
 	}
 	furthest := p.written
 	err = r.client.retry(ctx, mostAttempts, func() (advanced bool, err error) {
@@ -88,7 +96,11 @@ func (p *partial) resume(ctx context.Context, client *Client) error {
 	if p.written >= p.bytes {
 		return nil
 	}
-	response, err := client.send(ctx, http.MethodGet, p.address, p.written, nil)
+	byteRange := ""
+	if p.written > 0 {
+		byteRange = fmt.Sprintf("bytes=%d-", p.written)
+	}
+	response, err := client.send(ctx, http.MethodGet, p.address, byteRange, nil)
 	if err != nil {
 		return err
 	}
@@ -103,13 +115,19 @@ func (p *partial) resume(ctx context.Context, client *Client) error {
 	return err
 }
 
-// Write never appends. Where a file system ignores locks, two processes then put
-// the same bytes in the same places.
+// Write stores the next bytes and reports the progress.
 func (p *partial) Write(data []byte) (int, error) {
+	count, err := p.store(data)
+	p.meter.set(p.file, p.written)
+	return count, err
+}
+
+// store never appends. Where a file system ignores locks, two processes then put
+// the same bytes in the same places.
+func (p *partial) store(data []byte) (int, error) {
 	count, err := p.out.WriteAt(data, p.written)
 	p.sum.Write(data[:count])
 	p.written += int64(count)
-	p.meter.set(p.file, p.written)
 	return count, err
 }
 

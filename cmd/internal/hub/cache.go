@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 )
 
 const (
@@ -23,6 +21,7 @@ const (
 var settingsFiles = []string{
 	"config.json", "generation_config.json", "processor_config.json", "preprocessor_config.json",
 	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
+	"added_tokens.json", "additional_chat_templates/default.jinja", "additional_chat_templates/tool_use.jinja",
 	"hf_quant_config.json", "quantize_config.json", "quant_config.json",
 }
 
@@ -107,43 +106,6 @@ func (r repository) saveRef(commit string) error {
 		return err
 	}
 	return os.Rename(draft, path)
-}
-
-// link makes a snapshot's entry for a blob. It is relative, so that the cache
-// can be moved or mounted.
-func link(blob, entry string) error {
-	target, err := filepath.Rel(filepath.Dir(entry), blob)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(entry), 0o777); err != nil {
-		return err
-	}
-	if exists(entry) {
-		return nil
-	}
-	_ = os.Remove(entry) // There may be a dangling link.
-	return os.Symlink(target, entry)
-}
-
-// lock waits for the lock that huggingface_hub takes on a blob. Closing the file
-// releases it.
-func (r repository) lock(ctx context.Context, etag string) (*os.File, error) {
-	folder := filepath.Join(filepath.Dir(r.root), ".locks", filepath.Base(r.root))
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(filepath.Join(folder, etag+".lock"), os.O_CREATE|os.O_RDWR, 0o666)
-	if err != nil {
-		return nil, err
-	}
-	// Any other error means a file system without locks, which partial.Write allows for.
-	for errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		if err := pause(ctx, 100*time.Millisecond); err != nil {
-			return nil, errors.Join(err, file.Close())
-		}
-	}
-	return file, nil
 }
 
 // checkRoom refuses a download that the disk cannot hold.

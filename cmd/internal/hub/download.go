@@ -27,25 +27,29 @@ const (
 
 // listing is the hub's description of one revision.
 type listing struct {
-	Commit string `json:"sha"`
-	Files  []struct {
-		Name string `json:"rfilename"`
-	} `json:"siblings"`
+	Commit string       `json:"sha"`
+	Files  []listedFile `json:"siblings"`
+}
+
+type listedFile struct {
+	Name string `json:"rfilename"`
+	// Bytes is 0 if the hub is a mirror that lists no sizes.
+	Bytes int64 `json:"size"`
+}
+
+// only returns those of the named files that the revision has.
+func (l listing) only(names ...string) []listedFile {
+	return slices.DeleteFunc(slices.Clone(l.Files), func(f listedFile) bool { return !slices.Contains(names, f.Name) })
 }
 
 func (l listing) has(name string) bool {
-	for _, file := range l.Files {
-		if file.Name == name {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(l.Files, func(f listedFile) bool { return f.Name == name })
 }
 
 func (r repository) list(ctx context.Context, attempts int) (listed listing, err error) {
-	address := r.client.Endpoint + "/api/models/" + r.id + "/revision/" + url.PathEscape(r.revision)
+	address := r.client.Endpoint + "/api/models/" + r.id + "/revision/" + url.PathEscape(r.revision) + "?blobs=true"
 	err = r.client.retry(ctx, attempts, func() (bool, error) {
-		response, err := r.client.send(ctx, http.MethodGet, address, 0, nil)
+		response, err := r.client.send(ctx, http.MethodGet, address, "", nil)
 		if err != nil {
 			return false, err
 		}
@@ -59,15 +63,15 @@ func (r repository) list(ctx context.Context, attempts int) (listed listing, err
 }
 
 // shards returns the weight files that the index in folder names, if the hub has them.
-func (l listing) shards(folder string) ([]string, error) {
+func (l listing) shards(folder string) ([]listedFile, error) {
 	shards, err := shardsOf(folder)
 	lacking := slices.IndexFunc(shards, func(name string) bool { return !l.has(name) })
 	switch {
 	case lacking < 0:
-		return shards, err
+		return l.only(shards...), err
 	case l.has(singleFile):
 		// The model was saved again as one file, and its old index stayed.
-		return []string{singleFile}, nil
+		return l.only(singleFile), nil
 	}
 	return nil, misnamed{fmt.Errorf("it has no %s; troupe reads only safetensors weights", shards[lacking])}
 }
@@ -82,20 +86,22 @@ type file struct {
 
 func (f *file) partial() string { return f.blob + ".incomplete" }
 
-// fetchAll fetches those of the named files that the snapshot lacks.
-func (r repository) fetchAll(ctx context.Context, commit string, names []string, report func(done, total int64)) error {
+// fetchAll fetches those of the listed files that the snapshot lacks, or has only the start of.
+func (r repository) fetchAll(ctx context.Context, commit string, wanted []listedFile, report func(done, total int64)) error {
 	var files []*file
-	for _, name := range names {
-		if entry := filepath.Join(r.snapshotDir(commit), name); !exists(entry) {
-			path := (&url.URL{Path: "/" + r.id + "/resolve/" + commit + "/" + name}).EscapedPath()
-			files = append(files, &file{name: name, address: r.client.Endpoint + path, entry: entry})
+	for _, listed := range wanted {
+		entry := filepath.Join(r.snapshotDir(commit), listed.Name)
+		if listed.Bytes == 0 || !isWhole(entry, listed.Bytes) {
+			path := (&url.URL{Path: "/" + r.id + "/resolve/" + commit + "/" + listed.Name}).EscapedPath()
+			files = append(files, &file{name: listed.Name, address: r.client.Endpoint + path, entry: entry})
 		}
-	}
-	if len(files) == 0 {
-		return nil
 	}
 	if err := inParallel(ctx, files, r.describe); err != nil {
 		return err
+	}
+	files = slices.DeleteFunc(files, func(f *file) bool { return isWhole(f.entry, f.bytes) })
+	if len(files) == 0 {
+		return nil
 	}
 	blobs := filepath.Join(r.root, "blobs")
 	if err := os.MkdirAll(blobs, 0o777); err != nil {
@@ -131,7 +137,7 @@ var safeEtag = regexp.MustCompile(`^\w[\w.=+-]{0,127}$`)
 func (r repository) describe(ctx context.Context, f *file) error {
 	return r.client.retry(ctx, mostAttempts, func() (bool, error) {
 		var linkedEtag string
-		response, err := r.client.send(ctx, http.MethodHead, f.address, 0, func(response *http.Response) bool {
+		response, err := r.client.send(ctx, http.MethodHead, f.address, "", func(response *http.Response) bool {
 			linkedEtag = cmp.Or(linkedEtag, response.Header.Get("X-Linked-Etag"))
 			return linkedEtag != "" && response.Header.Get("X-Linked-Size") != ""
 		})

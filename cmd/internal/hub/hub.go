@@ -3,8 +3,8 @@
 //
 // It shares the cache of huggingface_hub in both directions: the same layout and
 // the same locks. A file enters the cache only whole and with the right
-// checksum, an interrupted download goes on where it stopped, and the token goes
-// to no host but the hub. If the hub cannot be reached, a cached copy serves.
+// checksum, an interrupted download goes on where it stopped, a large file comes over
+// several connections, and the token goes to no host but the hub. If the hub cannot be reached, a cached copy serves.
 package hub
 
 import (
@@ -17,7 +17,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"troupe/cmd/internal/flags"
 )
@@ -35,6 +38,14 @@ type Client struct {
 	firstPause time.Duration
 	// silence is how long a connection may stay silent.
 	silence time.Duration
+	// pieceBytes is how much of a large file one request asks for.
+	pieceBytes int64
+	// pieces counts the pieces that are being fetched or wait to be written, over all files.
+	pieces *semaphore.Weighted
+	// symlink and hardLink are [os.Symlink] and [os.Link], unless such links are forbidden.
+	symlink, hardLink func(target, path string) error
+	// tokenIsRefused is set once the hub has answered without the token what it refused with it.
+	tokenIsRefused atomic.Bool
 }
 
 // Want says which of a model's files are needed.
@@ -55,7 +66,18 @@ func FromEnvironment(getenv func(string) string, cacheDir, token string) *Client
 	expand := func(path string) string { return expandHome(path, variable("HOME")) }
 	caches := cmp.Or(variable("XDG_CACHE_HOME"), "~/.cache")
 	home := expand(cmp.Or(variable("HF_HOME"), filepath.Join(caches, "huggingface")))
-	saved, _ := os.ReadFile(expand(cmp.Or(variable("HF_TOKEN_PATH"), filepath.Join(home, "token")))) // Most have none.
+	isOn := func(name string) bool {
+		on, _ := flags.ParseBool(variable(name)) // Any other word means off.
+		return on
+	}
+	if token == "" && !isOn("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
+		saved, _ := os.ReadFile(expand(cmp.Or(variable("HF_TOKEN_PATH"), filepath.Join(home, "token")))) // Most have none.
+		token = cmp.Or(variable("HF_TOKEN"), variable("HUGGING_FACE_HUB_TOKEN"), string(saved))
+	}
+	symlink := os.Symlink
+	if isOn("HF_HUB_DISABLE_SYMLINKS") {
+		symlink = func(string, string) error { return errors.ErrUnsupported }
+	}
 	offline, _ := flags.ParseBool(cmp.Or(variable("HF_HUB_OFFLINE"), variable("TRANSFORMERS_OFFLINE")))
 	silence, err := flags.ParseSeconds(variable("HF_HUB_DOWNLOAD_TIMEOUT"), time.Second)
 	if err != nil {
@@ -64,9 +86,9 @@ func FromEnvironment(getenv func(string) string, cacheDir, token string) *Client
 	return &Client{
 		Endpoint: strings.TrimRight(cmp.Or(variable("HF_ENDPOINT"), "https://huggingface.co"), "/"),
 		CacheDir: expand(cmp.Or(cacheDir, variable("HF_HUB_CACHE"), variable("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub"))),
-		Token: strings.Trim(cmp.Or(token, variable("HF_TOKEN"), variable("HUGGING_FACE_HUB_TOKEN"), string(saved)),
-			"\uFEFF \t\r\n"),
-		Offline: offline, Logger: slog.Default(), firstPause: 500 * time.Millisecond, silence: silence,
+		Token:    strings.Trim(token, "\uFEFF \t\r\n"),
+		Offline:  offline, Logger: slog.Default(), firstPause: 500 * time.Millisecond, silence: silence,
+		pieceBytes: pieceBytes, pieces: semaphore.NewWeighted(parallelPieces), symlink: symlink, hardLink: os.Link,
 	}
 }
 

@@ -24,6 +24,8 @@ const (
 type mockHub struct {
 	hub, storage *httptest.Server
 	files        map[string]string
+	// listsNoSizes makes it a mirror whose listing has names alone.
+	listsNoSizes bool
 
 	mutex sync.Mutex
 	// seen has a line for each request: server, method, path, range and token.
@@ -69,9 +71,13 @@ func (m *mockHub) list(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNotFound)
 		return
 	}
-	var siblings []map[string]string
-	for name := range m.files {
-		siblings = append(siblings, map[string]string{"rfilename": name})
+	var siblings []listedFile
+	for name, content := range m.files {
+		listed := listedFile{Name: name}
+		if r.URL.Query().Get("blobs") != "" && !m.listsNoSizes {
+			listed.Bytes = int64(len(content))
+		}
+		siblings = append(siblings, listed)
 	}
 	_ = json.NewEncoder(w).Encode(map[string]any{"sha": testCommit, "siblings": siblings})
 }

@@ -73,12 +73,23 @@ func askedPause(response *http.Response) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
-// send makes a request and follows its redirects, but stops at a response for
-// which enough, if set, returns true. The caller closes the body, which fails if
-// it stays silent for too long.
-func (c *Client) send(ctx context.Context, method, address string, fromByte int64, enough func(*http.Response) bool) (*http.Response, error) {
+// transport keeps to HTTP/1. With HTTP/2, requests to one host would share a connection,
+// and so the speed of one.
+var transport = &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: parallelPieces, IdleConnTimeout: time.Minute,
+	Protocols: onlyHTTP1()}
+
+func onlyHTTP1() *http.Protocols {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	return &protocols
+}
+
+// send makes a request and follows its redirects, but stops at a response for which
+// enough, if set, returns true. byteRange is a Range header, or empty. The caller closes
+// the body, which fails if it stays silent for too long.
+func (c *Client) send(ctx context.Context, method, address, byteRange string, enough func(*http.Response) bool) (*http.Response, error) {
 	for range mostRedirects {
-		response, err := c.sendOnce(ctx, method, address, fromByte)
+		response, err := c.sendWithOrWithoutToken(ctx, method, address, byteRange)
 		if err != nil {
 			return nil, err
 		}
@@ -95,7 +106,26 @@ func (c *Client) send(ctx context.Context, method, address string, fromByte int6
 	return nil, permanent{fmt.Errorf("more than %d redirects", mostRedirects)}
 }
 
-func (c *Client) sendOnce(ctx context.Context, method, address string, fromByte int64) (*http.Response, error) {
+// sendWithOrWithoutToken asks again without the token if the hub refuses it. The hub does
+// that to an expired token even where it needs none.
+func (c *Client) sendWithOrWithoutToken(ctx context.Context, method, address, byteRange string) (*http.Response, error) {
+	if c.Token == "" || c.tokenIsRefused.Load() || !c.isHub(address) {
+		return c.sendOnce(ctx, method, address, byteRange, "")
+	}
+	response, err := c.sendOnce(ctx, method, address, byteRange, c.Token)
+	if err != nil || response.StatusCode != http.StatusUnauthorized {
+		return response, err
+	}
+	_ = response.Body.Close() // Only its status matters.
+	response, err = c.sendOnce(ctx, method, address, byteRange, "")
+	if err == nil && response.StatusCode < http.StatusBadRequest && !c.tokenIsRefused.Swap(true) {
+		c.Logger.Warn("the hub refuses the token, so troupe goes on without it; for a gated or private model, " +
+			"renew the one in --hf-token, HF_TOKEN or the file that hf auth login saves")
+	}
+	return response, err
+}
+
+func (c *Client) sendOnce(ctx context.Context, method, address, byteRange, token string) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	request, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
@@ -104,15 +134,15 @@ func (c *Client) sendOnce(ctx context.Context, method, address string, fromByte 
 	}
 	request.Header.Set("User-Agent", "troupe")
 	request.Header.Set("Accept-Encoding", "identity")
-	if fromByte > 0 {
-		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", fromByte))
+	if byteRange != "" {
+		request.Header.Set("Range", byteRange)
 	}
-	if c.Token != "" && c.isHub(request.URL) {
-		request.Header.Set("Authorization", "Bearer "+c.Token)
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	body := &watchedBody{silence: c.silence, cancel: cancel}
 	body.timer = time.AfterFunc(c.silence, func() { cancel(fmt.Errorf("%s sent nothing for %s", request.URL.Host, c.silence)) })
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		body.stop()
 		return nil, err
@@ -121,9 +151,10 @@ func (c *Client) sendOnce(ctx context.Context, method, address string, fromByte 
 	return response, nil
 }
 
-func (c *Client) isHub(address *url.URL) bool {
-	hub, err := url.Parse(c.Endpoint)
-	return err == nil && hub.Scheme == address.Scheme && strings.EqualFold(hub.Host, address.Host)
+func (c *Client) isHub(address string) bool {
+	hub, hubErr := url.Parse(c.Endpoint)
+	other, otherErr := url.Parse(address)
+	return hubErr == nil && otherErr == nil && hub.Scheme == other.Scheme && strings.EqualFold(hub.Host, other.Host)
 }
 
 // watchedBody cancels its request when no read succeeds for a while.

@@ -15,8 +15,8 @@ type Snapshot struct {
 	source repository
 	// commit is the one that the revision named when the small files were fetched.
 	commit string
-	// shards names the weight files. It is empty if none has to be fetched.
-	shards []string
+	// shards are the weight files. It is empty if none has to be fetched.
+	shards []listedFile
 }
 
 // FetchWeights completes the snapshot and returns its folder. If the hub fails and the
@@ -77,8 +77,7 @@ func (r repository) fetchSmallFiles(ctx context.Context, attempts int) (Snapshot
 	if r.want == Weights {
 		small = append(small, indexFile)
 	}
-	small = slices.DeleteFunc(small, func(name string) bool { return !listed.has(name) })
-	if err := r.fetchAll(ctx, listed.Commit, small, nil); err != nil {
+	if err := r.fetchAll(ctx, listed.Commit, listed.only(small...), nil); err != nil {
 		return Snapshot{}, err
 	}
 	snapshot := Snapshot{Folder: r.snapshotDir(listed.Commit), source: r, commit: listed.Commit}
