@@ -5,6 +5,7 @@ import (
 	"iter"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"troupe/http/internal/jsonvalue"
 )
@@ -21,9 +22,14 @@ type addedNode struct {
 }
 
 type addedToken struct {
-	id int32
+	id   int32
+	text string
+	// special tokens are skipped in a reply, and normalized ones are found after normalization.
+	special, normalized bool
 	// stripLeft and stripRight swallow the white space beside the token.
 	stripLeft, stripRight bool
+	// singleWord keeps the token from matching next to a letter or a digit.
+	singleWord bool
 }
 
 // part is an added token, or the text between two.
@@ -33,28 +39,54 @@ type part struct {
 	text    string
 }
 
-func (t *Tokenizer) readAddedTokens(entries []jsonvalue.Value) error {
-	t.added = make(map[string]int32, len(entries))
+// readAddedToken reads an entry but for its id. An option that is left out has the default of
+// the tokenizers library.
+func readAddedToken(entry jsonvalue.Value) addedToken {
+	added := addedToken{
+		text: textOf(entry.Get("content")), special: entry.Get("special").Bool(), normalized: entry.Get("normalized").Bool(),
+		stripLeft: entry.Get("lstrip").Bool(), stripRight: entry.Get("rstrip").Bool(), singleWord: entry.Get("single_word").Bool(),
+	}
+	if entry.Get("normalized").IsNull() {
+		added.normalized = !added.special
+	}
+	return added
+}
+
+// readAddedTokens reads the list in tokenizer.json.
+func (t *Tokenizer) readAddedTokens(entries []jsonvalue.Value) (err error) {
+	t.added = make(map[string]addedToken, len(entries))
 	for _, entry := range entries {
-		text := strings.Clone(entry.Get("content").Text())
-		id, err := readID(entry.Get("id"))
-		if err != nil {
-			return fmt.Errorf("added token %q: %w", text, err)
+		added := readAddedToken(entry)
+		if added.id, err = readID(entry.Get("id")); err != nil {
+			return fmt.Errorf("added token %q: %w", added.text, err)
 		}
-		if entry.Get("single_word").Bool() {
-			return unsupported("added-token option", "single_word")
-		}
-		t.added[text] = id
-		trie, matched := &t.rawAdded, text
-		if entry.Get("normalized").Bool() {
-			trie, matched = &t.normalizedAdded, t.normalize(unpaced(), text)
-		}
-		trie.insert(matched, &addedToken{id, entry.Get("lstrip").Bool(), entry.Get("rstrip").Bool()})
-		added := t.decoding.token(matched)
-		added.piece, added.added, added.special = text, true, entry.Get("special").Bool()
-		t.setToken(id, added)
+		t.setAdded(added)
 	}
 	return nil
+}
+
+// setAdded adds a token, or changes the options of one that has its text.
+func (t *Tokenizer) setAdded(added addedToken) {
+	if old, known := t.added[added.text]; known {
+		trie, matched := t.placeOf(old)
+		trie.insert(matched, nil)
+	}
+	t.added[added.text] = added
+	trie, matched := t.placeOf(added)
+	trie.insert(matched, &added)
+	entry := t.decoding.token(matched)
+	entry.piece = added.text
+	entry.added = true
+	entry.special = added.special
+	t.setToken(added.id, entry)
+}
+
+// placeOf returns the trie that finds a token, and the text that it is found by.
+func (t *Tokenizer) placeOf(added addedToken) (trie *addedTrie, matched string) {
+	if added.normalized {
+		return &t.normalizedAdded, t.normalize(unpaced(), added.text)
+	}
+	return &t.rawAdded, added.text
 }
 
 // AddedTokensIn returns the added tokens among text's ids, in order. It merges
@@ -119,26 +151,47 @@ func (a *addedTrie) longest(text string) (token *addedToken, size int) {
 
 func (a *addedTrie) split(text string) iter.Seq[part] {
 	return func(yield func(part) bool) {
+		// The text before done has been yielded.
+		done := 0
 		for at := 0; at < len(text); {
 			token, size := a.longest(text[at:])
 			if token == nil {
 				at++
 				continue
 			}
-			before, after := text[:at], text[at+size:]
+			end := at + size
+			if token.singleWord && touchesWord(text[:at], text[end:]) {
+				at = end
+				continue
+			}
+			before := text[done:at]
 			if token.stripLeft {
 				before = strings.TrimRightFunc(before, unicode.IsSpace)
 			}
 			if token.stripRight {
-				after = strings.TrimLeftFunc(after, unicode.IsSpace)
+				end = len(text) - len(strings.TrimLeftFunc(text[end:], unicode.IsSpace))
 			}
 			if before != "" && !yield(part{text: before}) || !yield(part{isToken: true, id: token.id}) {
 				return
 			}
-			text, at = after, 0
+			done = end
+			at = end
 		}
-		if text != "" {
-			yield(part{text: text})
+		if done < len(text) {
+			yield(part{text: text[done:]})
 		}
 	}
+}
+
+// wordCharacters are those that \w matches in Unicode's regular expressions.
+var wordCharacters = []*unicode.RangeTable{
+	unicode.L, unicode.Nl, unicode.Other_Alphabetic, unicode.Other_Lowercase, unicode.Other_Uppercase,
+	unicode.M, unicode.Nd, unicode.Pc, unicode.Join_Control,
+}
+
+// touchesWord reports whether before ends, or after starts, with a character of a word.
+func touchesWord(before, after string) bool {
+	last, _ := utf8.DecodeLastRuneInString(before)
+	next, _ := utf8.DecodeRuneInString(after)
+	return unicode.In(last, wordCharacters...) || unicode.In(next, wordCharacters...)
 }

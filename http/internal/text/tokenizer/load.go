@@ -14,8 +14,7 @@ import (
 // maxTokens bounds ids, and so the memory that a small file can ask for.
 const maxTokens = 1 << 21
 
-// Load reads tokenizer.json in dir, and the names of the special tokens from
-// tokenizer_config.json and special_tokens_map.json where they exist.
+// Load reads tokenizer.json in dir, and then the files beside it that name or add tokens.
 func Load(dir string) (*Tokenizer, error) {
 	path := filepath.Join(dir, "tokenizer.json")
 	spec, err := jsonvalue.ReadFile(path)
@@ -28,15 +27,8 @@ func Load(dir string) (*Tokenizer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	for _, name := range []string{"special_tokens_map.json", "tokenizer_config.json"} {
-		config, err := jsonvalue.ReadFile(filepath.Join(dir, name))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		t.config = config
-		t.readNames(config)
-		t.readNames(config.Get("extra_special_tokens"))
-		t.readNames(config.Get("model_specific_special_tokens"))
+	if err := t.readFolder(dir); err != nil {
+		return nil, err
 	}
 	return t, nil
 }
@@ -69,19 +61,6 @@ func (t *Tokenizer) setToken(id int32, entry token) {
 		t.tokens = append(t.tokens, make([]token, missing)...)
 	}
 	t.tokens[id] = entry
-}
-
-// readNames takes entries such as "bos_token": "<bos>", or {"content": "<bos>"}.
-func (t *Tokenizer) readNames(config jsonvalue.Value) {
-	for _, m := range config.Members() {
-		text := m.Value
-		if text.Kind() == jsonvalue.Object {
-			text = text.Get("content")
-		}
-		if strings.HasSuffix(m.Key, "_token") && text.Kind() == jsonvalue.String {
-			t.named[m.Key] = text.Text()
-		}
-	}
 }
 
 func (t *Tokenizer) addPostProcessor(spec jsonvalue.Value) error {

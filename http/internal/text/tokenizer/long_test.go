@@ -54,6 +54,20 @@ func TestMatchesLibraryOnVariedStrings(t *testing.T) {
 	}
 }
 
+// The file is not in this repository, so the test needs to be told where it is.
+func TestMatchesLibraryOnGemma4sOwnTokenizer(t *testing.T) {
+	dir := os.Getenv("TROUPE_GEMMA4_TOKENIZER")
+	if dir == "" {
+		t.Skip("set TROUPE_GEMMA4_TOKENIZER to a folder with the tokenizer.json of google/gemma-4-31B-it")
+	}
+	tok := load(t, dir)
+	if id, _ := tok.ID("<|turn>"); id != 105 || tok.Size() != 262_144 {
+		t.Fatalf("%s has another tokenizer: %d tokens, and <|turn> is %d", dir, tok.Size(), id)
+	}
+	checkCases(t, tok, python(t, "testdata/reference.py", "cases", dir, "30000"))
+	checkCases(t, tok, python(t, "testdata/reference.py", "vocabulary", dir))
+}
+
 func BenchmarkLoadLarge(b *testing.B) {
 	dir := largeDir(b)
 	for b.Loop() {

@@ -1,5 +1,6 @@
 // Package tokenizer turns text into token ids and back, as Hugging Face's
-// tokenizers library does for a model's tokenizer.json.
+// tokenizers library does for a model's tokenizer.json, with the tokens that
+// transformers adds from the files beside it.
 //
 // It reads BPE models: byte-fallback ones (Gemma, Llama 2) and byte-level ones
 // (SmolLM2, Qwen, Llama 3). Load refuses any other part of a pipeline by name.
@@ -19,7 +20,7 @@ import (
 type Tokenizer struct {
 	tokens []token
 	// added finds the added tokens by their text.
-	added map[string]int32
+	added map[string]addedToken
 	// rawAdded is matched before normalization, and normalizedAdded after.
 	rawAdded, normalizedAdded addedTrie
 	normalizers               []normalizer
@@ -31,6 +32,8 @@ type Tokenizer struct {
 	named          map[string]string
 	// config is tokenizer_config.json, or null.
 	config jsonvalue.Value
+	// notices tell of what the files ask for and do not get.
+	notices []string
 }
 
 type token struct {
@@ -52,8 +55,8 @@ func (t *Tokenizer) token(id int32) token {
 
 // ID returns the id of a piece or an added token, such as "<turn|>".
 func (t *Tokenizer) ID(piece string) (int32, bool) {
-	if id, ok := t.added[piece]; ok {
-		return id, true
+	if added, ok := t.added[piece]; ok {
+		return added.id, true
 	}
 	id, ok := t.model.ids[piece]
 	return id, ok
@@ -76,6 +79,9 @@ func (t *Tokenizer) IsSpecial(id int32) bool { return t.token(id).special }
 // NamedTokens returns the text of the tokens that tokenizer_config.json names,
 // under keys such as "bos_token" and "eos_token". Chat templates use them.
 func (t *Tokenizer) NamedTokens() map[string]string { return maps.Clone(t.named) }
+
+// Notices returns a line for the log about each thing that the files ask for and do not get.
+func (t *Tokenizer) Notices() []string { return t.notices }
 
 // Config returns tokenizer_config.json, or null if there is none.
 func (t *Tokenizer) Config() jsonvalue.Value { return t.config }

@@ -123,7 +123,6 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 		{`"pre_tokenizer": {"type": "Split", "pattern": {"String": " "}, "behavior": "Removed"}`, "Removed"},
 		{`"post_processor": {"type": "RobertaProcessing"}`, "RobertaProcessing"},
 		{`"decoder": {"type": "WordPiece"}`, "WordPiece"},
-		{`"added_tokens": [{"id": 3, "content": "c", "single_word": true}]`, "single_word"},
 		{`"cut": [`, "not valid JSON"},
 	} {
 		dir := t.TempDir()

@@ -1,6 +1,7 @@
 """Produce reference values with the tokenizers library.
 
 python reference.py cases MODEL_DIR COUNT    prints COUNT cases for a tokenizer
+python reference.py vocabulary MODEL_DIR     prints cases that hold the text of every token
 python reference.py fixtures MINI_MODEL_DIR  rewrites the JSON files beside this script
 """
 
@@ -63,6 +64,17 @@ def cases(tokenizer: Tokenizer, count: int) -> list[dict[str, Any]]:
     return result
 
 
+def vocabulary_cases(tokenizer: Tokenizer) -> list[dict[str, Any]]:
+    """Decode every id, 64 at a time, and encode the text again."""
+    result = []
+    for first in range(0, tokenizer.get_vocab_size(), 64):
+        run = list(range(first, min(first + 64, tokenizer.get_vocab_size())))
+        text = tokenizer.decode(run, False)
+        ids = tokenizer.encode(text, add_special_tokens=False).ids
+        result.append({"text": text, "ids": ids, "decoded": tokenizer.decode(ids, False), "shuffled": run, "shuffledDecoded": text})
+    return result
+
+
 def trained(normalizer: norm.Normalizer | None, splitters: list[pre.PreTokenizer], **options: Any) -> Tokenizer:
     """Train a small tokenizer. Without byte fallback it is byte-level."""
     tokenizer = Tokenizer(models.BPE(**options))
@@ -116,5 +128,7 @@ def write_cases(name: str, tokenizer: Tokenizer, count: int) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "fixtures":
         write_fixtures(sys.argv[2])
+    elif sys.argv[1] == "vocabulary":
+        print(json.dumps(vocabulary_cases(Tokenizer.from_file(f"{sys.argv[2]}/tokenizer.json"))))
     else:
         print(json.dumps(cases(Tokenizer.from_file(f"{sys.argv[2]}/tokenizer.json"), int(sys.argv[3]))))
