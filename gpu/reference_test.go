@@ -185,6 +185,13 @@ func TestArchitecturesMatchTransformers(t *testing.T) {
 	}
 }
 
+func TestThe12BAndItsDrafterMatchTransformers(t *testing.T) {
+	folders := generated(t, testmodel.Small12B)
+	j := job{Model: folders.Model, Drafter: folders.Drafter, Drafts: 4, Tokens: randomTokens(1, 150), Positions: chunkEnds}
+	j.addImage(110, 3, 4)
+	matchCommitted(t, string(testmodel.Small12B), j, 1, 2)
+}
+
 func TestTowerAndDrafterMatchTransformers(t *testing.T) {
 	counting := answerNamed("count-past-window")
 	j := job{

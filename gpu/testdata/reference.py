@@ -18,7 +18,6 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-PATCH = 16
 
 
 @dataclass
@@ -50,10 +49,12 @@ def load(folder: str, dtype: torch.dtype) -> PreTrainedModel:
     return model.eval()
 
 
-def patches(job: Job) -> dict[str, Tensor]:
-    rows, columns = job.image_height // PATCH, job.image_width // PATCH
+def patches(job: Job, model: PreTrainedModel) -> dict[str, Tensor]:
+    vision = model.config.vision_config
+    side = getattr(vision, "model_patch_size", vision.patch_size)
+    rows, columns = job.image_height // side, job.image_width // side
     levels = torch.frombuffer(bytearray(base64.b64decode(job.pixels or "")), dtype=torch.uint8) / 255
-    cut = levels.view(rows, PATCH, columns, PATCH, 3).transpose(1, 2).reshape(1, rows * columns, -1)
+    cut = levels.view(rows, side, columns, side, 3).transpose(1, 2).reshape(1, rows * columns, -1)
     places = torch.tensor([[[x, y] for y in range(rows) for x in range(columns)]])
     return {"pixel_values": cut.to(DEVICE), "image_position_ids": places.to(DEVICE)}
 
@@ -94,7 +95,7 @@ def run(job: Job, dtype: torch.dtype, out: Path) -> None:
     model = load(job.model, dtype)
     inputs: dict[str, Tensor | bool] = {"input_ids": torch.tensor([job.tokens], device=DEVICE)}
     if job.image_tokens:
-        image = patches(job)
+        image = patches(job, model)
         soft, seconds = encode(model, image)
         save(out / "soft", soft)
         (out / "tower_seconds").write_text(str(seconds))

@@ -30,6 +30,11 @@ const (
 	SmallE2B Kind = "small-e2b"
 	// SmallA4B has experts, and the form of config that transformers saves.
 	SmallA4B Kind = "small-a4b"
+	// TinyA4B is one layer with experts, and 32 tokens that fit no tokenizer. It is small
+	// enough to keep a copy in each quantized format.
+	TinyA4B Kind = "tiny-a4b"
+	// Small12B is a gemma4_unified, whose images pass through no tower. It has a drafter.
+	Small12B Kind = "small-12b"
 	// SmallLlama has Llama 3's RoPE and a head of its own.
 	SmallLlama Kind = "small-llama"
 	SmallQwen3 Kind = "small-qwen3"
@@ -38,11 +43,12 @@ const (
 )
 
 // Kinds lists every kind.
-var Kinds = []Kind{TenToOne, RealWidth, RealWidthA4B, Gemma31B, SmallE2B, SmallA4B, SmallLlama, SmallQwen3, SmolLM2Shape}
+var Kinds = []Kind{TenToOne, RealWidth, RealWidthA4B, Gemma31B, SmallE2B, SmallA4B, TinyA4B, Small12B, SmallLlama, SmallQwen3, SmolLM2Shape}
 
 // drafters names the config of each kind's drafter.
 var drafters = map[Kind]string{
 	TenToOne: "ten-to-one-assistant", RealWidth: "31b-assistant", Gemma31B: "31b-assistant", SmallE2B: "small-e2b-assistant",
+	Small12B: "small-12b-assistant",
 }
 
 //go:embed configs

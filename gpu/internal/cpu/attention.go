@@ -34,7 +34,7 @@ type attention struct {
 }
 
 // run sets each query's out, and empties the list.
-func (a *attention) run(kv *slabs, head int, scale float32) {
+func (a *attention) run(kv *slabs, head int, scale, valueScale float32) {
 	if len(a.queries) == 0 {
 		return
 	}
@@ -48,7 +48,7 @@ func (a *attention) run(kv *slabs, head int, scale float32) {
 		a.addValues(kv, head, low, high, end)
 	}
 	for i, q := range a.queries {
-		vector.Scale(q.out, a.sums.Row(i, kv.headDim), vector.Gain(kv.dtype)/q.total)
+		vector.Scale(q.out, a.sums.Row(i, kv.headDim), valueScale*vector.Gain(kv.dtype)/q.total)
 	}
 	a.queries = a.queries[:0]
 }

@@ -4,12 +4,14 @@ import (
 	"slices"
 	"time"
 
+	"troupe/gpu/internal/cpu/internal/vector"
 	"troupe/gpu/internal/ops"
 )
 
 func (d *device) WriteKV(h ops.Heads, batch *ops.Batch, kv ops.KV) {
 	positions := at[int32](batch.Positions.Addr, h.Q.Rows)
 	angles := d.anglesFor(row(h.Frequencies, 0), positions)
+	keyScale, valueScale := kv.Scales()
 	d.each(h.Q.Rows, time.Duration(h.Q.Cols/2+3*h.K.Cols), func(s *scratch, r int) {
 		if positions[r] < 0 {
 			return
@@ -28,6 +30,10 @@ func (d *device) WriteKV(h ops.Heads, batch *ops.Batch, kv ops.KV) {
 			normHead(key, headOf(h.K, r, head, h.HeadDim), h.KGain.Given(), h.KGain, h.Eps)
 			normHead(value, headOf(h.V, r, head, h.HeadDim), h.NormV, ops.Tensor{}, h.Eps)
 			angles.rotate(key, r)
+			if keyScale != 1 || valueScale != 1 {
+				vector.Scale(key, key, 1/keyScale)
+				vector.Scale(value, value, 1/valueScale)
+			}
 			slabs.write(int(positions[r]), head, key, value, &s.bytes)
 		}
 	})
@@ -55,6 +61,7 @@ type queryTile struct {
 func (d *device) Attend(dst, q ops.Tensor, batch *ops.Batch, kv ops.KV, scale float32) {
 	group := q.Cols / kv.HeadDim / kv.Heads
 	tiles, cost := d.tileQueries(batch, kv, group)
+	keyScale, valueScale := kv.Scales()
 	d.each(len(tiles), cost, func(s *scratch, i int) {
 		tile, a := tiles[i], &s.attention
 		for r := tile.firstRow; r < tile.endRow; r++ {
@@ -73,7 +80,7 @@ func (d *device) Attend(dst, q ops.Tensor, batch *ops.Batch, kv ops.KV, scale fl
 			}
 		}
 		slabs := slabsOf(kv, batch, tile.sequence)
-		a.run(&slabs, tile.firstHead/group, scale)
+		a.run(&slabs, tile.firstHead/group, scale*keyScale, valueScale)
 	})
 }
 

@@ -51,7 +51,7 @@ func (d *device) AttendAll(dst, q, k, v ops.Tensor, headDim int, scale float32) 
 		for r := first; r < min(q.Rows, first+tileQueries); r++ {
 			a.queries = append(a.queries, query{q: headOf(q, r, head, headDim), out: headOf(dst, r, head, headDim), end: k.Rows})
 		}
-		a.run(&kv, head, scale)
+		a.run(&kv, head, scale, 1)
 	})
 }
 
@@ -70,5 +70,25 @@ func (d *device) Pool(p ops.Pool) {
 			vector.AddScaled(out, row(p.Bias, 0), -1)
 			vector.ScaleBy(out, out, row(p.Gain, 0), 1)
 		}
+	})
+}
+
+func (d *device) LayerNorm(n ops.LayerNorm) {
+	d.eachRow(n.In, func(_ *scratch, r int) {
+		out := row(n.Out, r)
+		copy(out, row(n.In, r))
+		if n.InBias.Given() {
+			vector.AddScaled(out, row(n.InBias, 0), 1)
+		}
+		var sum float64
+		for _, value := range out {
+			sum += float64(value)
+		}
+		mean := float32(sum / float64(len(out)))
+		for i := range out {
+			out[i] -= mean
+		}
+		norm(out, out, row(n.Gain, 0), n.Eps)
+		vector.AddScaled(out, row(n.Bias, 0), 1)
 	})
 }

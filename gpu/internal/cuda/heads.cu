@@ -64,6 +64,7 @@ struct Place {
   void *base;
   int head_stride;
   bool is_fp8;
+  float factor; // multiplies each element before it is stored
 };
 
 // transform normalises and rotates a run. Elements pair up span apart: the first
@@ -100,7 +101,7 @@ template <int STEPS> __device__ void transform(const Heads &h, const Run &run, P
 #pragma unroll
     for (int s = 0; s < STEPS; s++) squares += inside[s] ? u[s].x * u[s].x + u[s].y * u[s].y + w[s].x * w[s].x + w[s].y * w[s].y : 0;
     squares = warp_sum(squares);
-    const float scale = run.normed ? rsqrtf(__fdividef(squares, h.head_dim) + h.eps) : 1.0f;
+    const float scale = out.factor * (run.normed ? rsqrtf(__fdividef(squares, h.head_dim) + h.eps) : 1.0f);
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
       turns[s][0].apply(u[s].x, w[s].x, scale), turns[s][1].apply(u[s].y, w[s].y, scale);
@@ -119,6 +120,7 @@ struct WriteKVArgs {
   char *slabs; // the layer's slab in page 0
   int64_t page_bytes;
   int pages_per_block, page, is_fp8;
+  float key_factor, value_factor; // one over the scales of ops.KV
 };
 
 // The batch is read before await_inputs. That is safe because the projection lies
@@ -129,18 +131,35 @@ template <int STEPS> __device__ void write_kv(const WriteKVArgs &a) {
   const Run run(h);
   const int position = a.positions[blockIdx.x];
   if (position < 0 || run.kv_index >= 2 * h.kv_heads) return await_inputs();
-  Place out{run.values, h.head_dim, false};
+  Place out{run.values, h.head_dim, false, 1};
   if (run.kv_index >= 0) {
     const int table = a.tables[a.owners[blockIdx.x] * SEQUENCE_WORDS];
     char *slab = a.slabs + a.heap[table + position / BLOCK_TOKENS * a.pages_per_block + a.page] * a.page_bytes;
     const int slot = (run.kv_index * BLOCK_TOKENS + position % BLOCK_TOKENS) * h.head_dim;
-    out = {slab + slot * (a.is_fp8 ? sizeof(fp8) : sizeof(bf16)), BLOCK_TOKENS * h.head_dim, a.is_fp8 != 0};
+    out = {slab + slot * (a.is_fp8 ? sizeof(fp8) : sizeof(bf16)), BLOCK_TOKENS * h.head_dim, a.is_fp8 != 0,
+           run.kv_index < h.kv_heads ? a.key_factor : a.value_factor};
   }
   transform<STEPS>(h, run, out, h.head_dim / 2, position, 0);
 }
 
 KERNEL write_kv_256(const WriteKVArgs a) { write_kv<2>(a); }
 KERNEL write_kv_512(const WriteKVArgs a) { write_kv<4>(a); }
+
+struct RescaleArgs {
+  Rows x;
+  int cols;
+  float scale;
+};
+
+// rescale gives attention's output the scale that its values were stored over.
+KERNEL rescale(const RescaleArgs a) {
+  begin_overlapped();
+  const int col = 8 * (blockIdx.y * blockDim.x + threadIdx.x);
+  if (col >= a.cols) return;
+  Eight x = load8(a.x[blockIdx.x] + col);
+  for (float &value : x.at) value *= a.scale;
+  store8(a.x[blockIdx.x] + col, x);
+}
 
 struct RotatePatchesArgs {
   Heads heads;
@@ -152,5 +171,5 @@ KERNEL rotate_patches_128(const RotatePatchesArgs a) {
   const Heads &h = a.heads;
   const Run run(h);
   if (run.kv_index >= 2 * h.kv_heads) return await_inputs();
-  transform<1>(h, run, {run.values, h.head_dim, false}, h.head_dim / 4, blockIdx.x % a.width, blockIdx.x / a.width);
+  transform<1>(h, run, {run.values, h.head_dim, false, 1}, h.head_dim / 4, blockIdx.x % a.width, blockIdx.x / a.width);
 }

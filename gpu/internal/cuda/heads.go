@@ -58,13 +58,15 @@ type writeKVArgs struct {
 	slabs                           ops.Addr
 	pageBytes                       int64
 	pagesPerBlock, page, isFP8      int32
+	keyFactor, valueFactor          float32
 }
 
 func (d *device) WriteKV(h ops.Heads, batch *ops.Batch, kv ops.KV) {
 	tables := batch.Sequences.Addr + ops.Addr(unsafe.Offsetof(ops.Sequence{}.Tables)) + 4*ops.Addr(kv.Group)
+	keyScale, valueScale := kv.Scales()
 	a := writeKVArgs{
 		d.headsOf(h), batch.Positions.Addr, batch.Owners.Addr, tables, batch.Heap, kv.Pool + ops.Addr(kv.Offset),
-		kv.PageBytes, int32(kv.PagesPerBlock), int32(kv.Page), asWord(kv.DType == ops.FP8),
+		kv.PageBytes, int32(kv.PagesPerBlock), int32(kv.Page), asWord(kv.DType == ops.FP8), 1 / keyScale, 1 / valueScale,
 	}
 	launchHeads(d, "write_kv", []int{256, 512}, h.Q.Rows, a.heads, &a)
 }
@@ -79,8 +81,18 @@ func (d *device) RotatePatches(h ops.Heads, width int) {
 	launchHeads(d, "rotate_patches", []int{128}, h.Q.Rows, a.heads, &a)
 }
 
+type rescaleArgs struct {
+	x     rows
+	cols  int32
+	scale float32
+}
+
 func (d *device) Attend(dst, q ops.Tensor, batch *ops.Batch, kv ops.KV, scale float32) {
-	attention.Paged(d.stream, d.scratch.attention, dst, q, batch, kv, scale)
+	keyScale, valueScale := kv.Scales()
+	attention.Paged(d.stream, d.scratch.attention, dst, q, batch, kv, scale*keyScale)
+	if valueScale != 1 {
+		launchPieces(d, "heads", "rescale", dst.Rows, dst.Cols/pieceCols, &rescaleArgs{d.rowsOf(dst), int32(dst.Cols), valueScale})
+	}
 }
 
 func (d *device) AttendAll(dst, q, k, v ops.Tensor, headDim int, scale float32) {

@@ -46,6 +46,10 @@ func (b builder) attention(s attentionShape) (*attention, error) {
 	if a.kv, err = s.findKV(b.cache, keys.Count/s.headDim); err != nil {
 		return nil, err
 	}
+	if !s.borrowsKV && a.kv.DType == ops.FP8 {
+		a.kv.KeyScale = b.kvScale("k")
+		a.kv.ValueScale = b.kvScale("v")
+	}
 	pieces := []weights.Piece{b.weight("q_proj", s.heads*s.headDim, s.hidden).WithRows(queries)}
 	for _, module := range s.kvModules() {
 		pieces = append(pieces, b.weight(module, s.kvHeads*s.headDim, s.hidden).WithRows(keys))
@@ -63,6 +67,17 @@ func (b builder) attention(s attentionShape) (*attention, error) {
 		a.heads.KGain = b.gain("k_norm", s.headDim)
 	}
 	return a, nil
+}
+
+// kvScale returns the checkpoint's scale for keys ("k") or values ("v") in an fp8 cache,
+// or zero. Heads that have a scale each all take the largest.
+func (b builder) kvScale(kind string) float32 {
+	for _, name := range []string{kind + "_scale", kind + "_proj." + kind + "_scale", kind + "_proj.output_scale"} {
+		if b.has(name) {
+			return b.set.LargestScale(b.tensor(name))
+		}
+	}
+	return 0
 }
 
 func (s attentionShape) check(b builder) error {

@@ -63,8 +63,15 @@ func (c *config) applyTying(text *decoderConfig) {
 	}
 }
 
+// unified reports whether it is the config of the 12B, of its text model or of its drafter.
+func (c *config) unified() bool { return strings.HasPrefix(c.ModelType, "gemma4_unified") }
+
+func (c *config) isDrafter() bool {
+	return c.ModelType == drafterType || c.ModelType == unifiedDrafterType
+}
+
 func (c *config) unsupported() error {
-	if c.ModelType == drafterType {
+	if c.isDrafter() {
 		return fmt.Errorf("%s is a drafter's; serve its target model, and name the drafter in --speculative-config", c.path)
 	}
 	return fmt.Errorf("%s: the architecture %q is not supported; model_type must be one of %s",

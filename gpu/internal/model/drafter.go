@@ -6,7 +6,11 @@ import (
 	"troupe/gpu/internal/ops"
 )
 
-const drafterType = "gemma4_assistant"
+// The values of a drafter's model_type. They differ only in their defaults.
+const (
+	drafterType        = "gemma4_assistant"
+	unifiedDrafterType = "gemma4_unified_assistant"
+)
 
 // Drafter is Gemma 4's multi-token predictor. Its layers make only queries and
 // read the target's KV, so it has no cache.
@@ -39,7 +43,7 @@ func buildDrafter(b builder, target *Model) (*Drafter, error) {
 }
 
 func (b builder) drafter(file *config, target *Model) (*Drafter, error) {
-	if _, isGemma := target.Decoder.(*gemma); !isGemma || file.ModelType != drafterType {
+	if _, isGemma := target.Decoder.(*gemma); !isGemma || !file.isDrafter() {
 		return nil, fmt.Errorf("mtp needs a %s and a gemma4, not a %s and a %s", drafterType, file.ModelType, target.Info.Architecture)
 	}
 	var backbone struct {
@@ -48,7 +52,7 @@ func (b builder) drafter(file *config, target *Model) (*Drafter, error) {
 	if err := decode(file.raw, &backbone); err != nil {
 		return nil, err
 	}
-	c, err := readGemmaConfig(b, file.text())
+	c, err := readGemmaConfig(b, file)
 	if err != nil {
 		return nil, err
 	}

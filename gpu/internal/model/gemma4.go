@@ -38,7 +38,7 @@ func (b builder) sandwich(hidden int) sandwich {
 }
 
 func buildGemma4(b builder, file *config) (*Model, error) {
-	c, err := readGemmaConfig(b, file.text())
+	c, err := readGemmaConfig(b, file)
 	if err != nil {
 		return nil, err
 	}
@@ -52,15 +52,7 @@ func buildGemma4(b builder, file *config) (*Model, error) {
 	if m.Decoder, err = text.gemma(c); err != nil {
 		return nil, err
 	}
-	switch b := b.exact().in("model"); {
-	case file.Vision == nil || b.setup.LanguageOnly:
-		b.spare("vision_tower", "embed_vision")
-	case b.contents.known() && !b.has("vision_tower."):
-		b.spare("embed_vision")
-		b.notice("config.json describes a vision tower, but the checkpoint has none; only text is served")
-	default:
-		m.Tower, m.Info.Vision, err = buildTower(b, file, c)
-	}
+	m.Tower, m.Info.Vision, err = b.exact().in("model").tower(file, c)
 	return m, err
 }
 

@@ -26,7 +26,7 @@ type gemmaConfig struct {
 	WindowTokens  int                   `json:"sliding_window"`
 	Rope          map[string]ropeConfig `json:"rope_parameters"`
 	KeyIsValue    bool                  `json:"attention_k_eq_v"`
-	Bidirectional string                `json:"use_bidirectional_attention"`
+	Bidirectional *string               `json:"use_bidirectional_attention"`
 
 	// The published files give the full layers' heads in the first two fields, and
 	// transformers saves them in the third.
@@ -62,7 +62,7 @@ func (l *layerChanges) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func readGemmaConfig(b builder, raw json.RawMessage) (*gemmaConfig, error) {
+func readGemmaConfig(b builder, file *config) (*gemmaConfig, error) {
 	c := &gemmaConfig{
 		decoderConfig: decoderConfig{
 			stackConfig: stackConfig{Hidden: 2304, MLP: 9216, Layers: 30, Heads: 8, KVHeads: 4, HeadDim: 256, Eps: 1e-6},
@@ -70,7 +70,13 @@ func readGemmaConfig(b builder, raw json.RawMessage) (*gemmaConfig, error) {
 		},
 		Activation: activation(ops.GELU), WindowTokens: 512, FullHeadDim: 512, ExtraWidth: 256, ExtraVocabulary: 262144,
 	}
-	if err := decode(raw, c); err != nil {
+	if file.unified() {
+		c.Positions = 262144
+		c.WindowTokens = 1024
+		c.Bidirectional = new("vision")
+		c.ExtraWidth = 0
+	}
+	if err := decode(file.text(), c); err != nil {
 		return nil, err
 	}
 	if err := c.check(b); err != nil {
@@ -92,10 +98,14 @@ func (c *gemmaConfig) checkLayers() error {
 			return fmt.Errorf("the layer type %q is not supported; %s and %s are", kind, slidingLayer, fullLayer)
 		}
 	}
-	if c.Bidirectional != "" && c.Bidirectional != "vision" {
-		return fmt.Errorf("use_bidirectional_attention %q is not supported: text must be causal", c.Bidirectional)
+	if c.Bidirectional != nil && *c.Bidirectional != "" && !c.imagesSeeAhead() {
+		return fmt.Errorf("use_bidirectional_attention %q is not supported: text must be causal", *c.Bidirectional)
 	}
 	return within(limit{"sliding_window", c.WindowTokens, maxPositions})
+}
+
+func (c *gemmaConfig) imagesSeeAhead() bool {
+	return c.Bidirectional != nil && *c.Bidirectional == "vision"
 }
 
 // layerType follows transformers: every sixth layer is full unless the config

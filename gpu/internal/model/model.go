@@ -40,10 +40,12 @@ type Decoder interface {
 
 // architectures is by config.json's model_type.
 var architectures = map[string]func(b builder, c *config) (*Model, error){
-	"gemma4":      buildGemma4,
-	"gemma4_text": buildGemma4,
-	"llama":       buildLlama,
-	"qwen3":       buildQwen3,
+	"gemma4":              buildGemma4,
+	"gemma4_text":         buildGemma4,
+	"gemma4_unified":      buildGemma4,
+	"gemma4_unified_text": buildGemma4,
+	"llama":               buildLlama,
+	"qwen3":               buildQwen3,
 }
 
 // Build asks set for the weights of one rank, whose KV pages begin at pool.

@@ -7,16 +7,8 @@ import (
 	"troupe/messages"
 )
 
-// MaxSoftTokens is the largest budget that Gemma 4 defines for one image.
-const MaxSoftTokens = 1120
-
-// Tower is Gemma 4's image encoder. Every rank holds it whole.
-type Tower struct {
-	// SeesAhead lets an image's soft tokens see each other in window layers.
-	SeesAhead bool
-	// PadToken stands for soft tokens wherever the decoder wants their ids.
-	PadToken int32
-
+// transformer is the image encoder of every Gemma 4 but the 12B.
+type transformer struct {
 	input, output linear
 	// places has a row for each X, and then one for each Y.
 	places ops.Matrix
@@ -33,7 +25,7 @@ type towerLayer struct {
 	activation             ops.Activation
 }
 
-func buildTower(b builder, file *config, text *gemmaConfig) (*Tower, *messages.Vision, error) {
+func buildTransformer(b builder, file *config, text *gemmaConfig) (*Tower, *messages.Vision, error) {
 	c, err := readTowerConfig(file)
 	if err != nil {
 		return nil, nil, err
@@ -44,8 +36,8 @@ func buildTower(b builder, file *config, text *gemmaConfig) (*Tower, *messages.V
 	}
 	output := b.linear("embed_vision.embedding_projection", text.Hidden, c.Hidden)
 	b = b.in("vision_tower")
-	t := &Tower{
-		SeesAhead: text.Bidirectional == "vision", PadToken: text.PadToken, output: output, eps: c.Eps,
+	t := &transformer{
+		output: output, eps: c.Eps,
 		input:  b.linear("patch_embedder.input_proj", c.Hidden, 3*c.PatchPixels*c.PatchPixels),
 		places: b.matrix(ops.ForTable, b.tensor("patch_embedder.position_embedding_table", 2, c.SidePatches, c.Hidden)),
 		pool:   ops.Pool{Side: c.PoolPatches, Scale: float32(math.Sqrt(float64(c.Hidden)))},
@@ -58,7 +50,9 @@ func buildTower(b builder, file *config, text *gemmaConfig) (*Tower, *messages.V
 		t.layers = append(t.layers, b.in("encoder").layer(i).towerLayer(c, heads))
 	}
 	vision, err := c.describe(file)
-	return t, vision, err
+	tower := &Tower{Encoder: t, PadToken: text.PadToken, BlackLevel: -1}
+	tower.SeesAhead[messages.Window] = text.imagesSeeAhead()
+	return tower, vision, err
 }
 
 func (b builder) towerLayer(c *towerConfig, heads ops.Heads) towerLayer {
@@ -74,23 +68,15 @@ func (b builder) towerLayer(c *towerConfig, heads ops.Heads) towerLayer {
 	}
 }
 
-// Patches is one image on the device, a row for each patch in row-major order.
-type Patches struct {
-	// Pixels has each patch as [row, column, channel], from -1 to 1.
-	Pixels ops.Tensor
-	// X and Y are I32 [patches, 1].
-	X, Y  ops.Tensor
-	Width int
-}
+// PlaceRows implements Encoder.
+func (t *transformer) PlaceRows(x, y int) (xRow, yRow int) { return x, t.places.Rows/2 + y }
 
-// Encode sets dst to an image's soft tokens.
-func (t *Tower) Encode(p *Pass, dst ops.Tensor, image Patches) {
+// Encode implements Encoder.
+func (t *transformer) Encode(p *Pass, dst ops.Tensor, image Patches) {
 	defer p.Release(p.Mark())
 	x := t.input.project(p, image.Pixels)
-	y, normed := p.like(x), p.like(x)
-	p.Embed(y, t.places, image.X, 0, 1)
-	p.Embed(normed, t.places, image.Y, -t.places.Rows/2, 1)
-	p.Add(ops.Residual{X: y, Y: normed, Scale: 1})
+	y := image.places(p, t.places)
+	normed := p.like(x)
 	var lastGain ops.Tensor
 	for i := range t.layers {
 		l := &t.layers[i]

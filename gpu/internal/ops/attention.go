@@ -1,6 +1,10 @@
 package ops
 
-import "troupe/messages"
+import (
+	"cmp"
+
+	"troupe/messages"
+)
 
 // Heads is a layer's projections, [rows, heads*HeadDim] each, and what is done
 // to every head before attention: first the norm, then the rotation.
@@ -34,11 +38,17 @@ type KV struct {
 	Group               messages.Group
 	PagesPerBlock, Page int
 	Heads, HeadDim      int
-	// DType is the compute format or FP8, which has no scale.
+	// DType is the compute format or FP8.
 	DType DType
+	// Keys and values are stored over these, and multiplied by them when they are
+	// read. Only FP8 has them, and zero stands for 1: see [KV.Scales].
+	KeyScale, ValueScale float32
 	// WindowTokens is zero in a full layer.
 	WindowTokens int
 }
+
+// Scales returns the scales of the keys and of the values.
+func (kv KV) Scales() (key, value float32) { return cmp.Or(kv.KeyScale, 1), cmp.Or(kv.ValueScale, 1) }
 
 // SlabBytes returns the size of the layer's K and V for one block.
 func (kv KV) SlabBytes() int64 {

@@ -76,6 +76,8 @@ type Math interface {
 	AttendAll(dst, q, k, v Tensor, headDim int, scale float32)
 	// Pool averages squares of patches.
 	Pool(p Pool)
+	// LayerNorm is the norm that subtracts the mean.
+	LayerNorm(n LayerNorm)
 	// Clamp limits x to [low, high]. dst may be x.
 	Clamp(dst, x Tensor, low, high float32)
 
@@ -150,6 +152,14 @@ type Experts struct {
 	Activation   Activation
 	// Scratch is dense F32 [rows*Chosen, 3*width+2*hidden], to use at will.
 	Scratch Tensor
+}
+
+// LayerNorm sets each row of Out to (z - mean(z)) / sqrt(variance(z) + Eps) ⊙ Gain + Bias,
+// where z is that row of In plus InBias. InBias is optional.
+type LayerNorm struct {
+	Out, In            Tensor
+	InBias, Gain, Bias Tensor
+	Eps                float32
 }
 
 // Pool sets each row of Out to (mean*Scale - Bias) ⊙ Gain, for the mean of one

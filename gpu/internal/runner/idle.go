@@ -17,6 +17,7 @@ func (idle) Attend(_, _ ops.Tensor, _ *ops.Batch, _ ops.KV, _ float32)          
 func (idle) RotatePatches(ops.Heads, int)                                              {}
 func (idle) AttendAll(_, _, _, _ ops.Tensor, _ int, _ float32)                         {}
 func (idle) Pool(ops.Pool)                                                             {}
+func (idle) LayerNorm(ops.LayerNorm)                                                   {}
 func (idle) Clamp(_, _ ops.Tensor, _, _ float32)                                       {}
 func (idle) Copy(_, _ ops.Tensor)                                                      {}
 func (idle) Gather(_, _, _ ops.Tensor)                                                 {}

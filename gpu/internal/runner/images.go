@@ -75,11 +75,13 @@ func (r *Runner) encode(dst ops.Tensor, image messages.Image) error {
 	patches := r.newPatches(image.Width/side, image.Height/side)
 	xs, ys := make([]int32, patches.X.Rows), make([]int32, patches.Y.Rows)
 	for i := range xs {
-		xs[i], ys[i] = int32(i%patches.Width), int32(i/patches.Width)
+		xRow, yRow := r.model.Tower.PlaceRows(i%patches.Width, i/patches.Width)
+		xs[i] = int32(xRow)
+		ys[i] = int32(yRow)
 	}
 	r.device.Upload(patches.X.Addr, ops.BytesOf(xs))
 	r.device.Upload(patches.Y.Addr, ops.BytesOf(ys))
-	levels := pixelLevels()
+	levels := pixelLevels(r.model.Tower.BlackLevel)
 	if r.pass.Compute == ops.F32 {
 		r.device.Upload(patches.Pixels.Addr, ops.BytesOf(cutPatches(image, side, &levels)))
 	} else {
@@ -96,10 +98,10 @@ func (r *Runner) newPatches(width, height int) model.Patches {
 	return model.Patches{Pixels: p.Activations(count, 3*side*side), X: p.New(count, 1, ops.I32), Y: p.New(count, 1, ops.I32), Width: width}
 }
 
-// pixelLevels maps a byte to the tower's range.
-func pixelLevels() (levels [256]float32) {
+// pixelLevels maps a byte to the range from black to 1.
+func pixelLevels(black float32) (levels [256]float32) {
 	for i := range levels {
-		levels[i] = 2 * (float32(i)/255 - 0.5)
+		levels[i] = black + (1-black)*(float32(i)/255)
 	}
 	return levels
 }

@@ -70,7 +70,7 @@ func (r *Runner) packTokens(a *inputArrays, w *work, owner int) {
 	for _, image := range w.Images {
 		for i := image.Start - w.Position; i < image.End()-w.Position; i++ {
 			tokens[i] = r.model.Tower.PadToken
-			if r.model.Tower.SeesAhead {
+			if r.model.Tower.SeesAhead[messages.Window] {
 				lastKeys[i] = int32(image.End() - 1)
 			}
 		}

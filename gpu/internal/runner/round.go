@@ -14,6 +14,9 @@ func (r *Runner) embed(s shape, long []work) ops.Tensor {
 		LastKeys: [messages.MaxGroups]ops.Tensor{messages.Full: a.positions, messages.Window: a.lastWindowKeys}, Heap: a.end(),
 		Deterministic: r.setup.Deterministic,
 	}
+	if tower := r.model.Tower; tower != nil && tower.SeesAhead[messages.Full] {
+		batch.LastKeys[messages.Full] = a.lastWindowKeys
+	}
 	for _, w := range long {
 		batch.Long = append(batch.Long, w.sequence)
 	}

@@ -40,8 +40,16 @@ func (l *Loader) load(store ops.Store, e *entry, base ops.Addr, place *Place, pr
 	if err != nil {
 		return err
 	}
-	if e.kind == scalar {
+	switch e.kind {
+	case scalar:
 		place.Value = values[0]
+		return nil
+	case largestScale:
+		place.Value = slices.Max(values)
+		if least := slices.Min(values); !(least > 0) || math.IsInf(float64(place.Value), 1) {
+			return fmt.Errorf("the scale %s runs from %g to %g, but must be positive and finite; use --kv-cache-dtype auto or another checkpoint",
+				e.pieces[0].Name, least, place.Value)
+		}
 		return nil
 	}
 	return store.Write(base+ops.Addr(place.Offset), ops.BytesOf(values))
@@ -152,7 +160,7 @@ func (l *Loader) values(w *weight) ([]float32, error) {
 		return nil, err
 	}
 	l.record(piece, piece.Name, source.DType, checksum(source, func(int) {}))
-	values := make([]float32, cols)
+	values := make([]float32, source.Rows*source.Cols)
 	ops.Decode(values, source.Data, source.DType)
 	for i := range values {
 		values[i] *= w.factor

@@ -23,6 +23,12 @@ func (l *Loader) resolve(w weight) ([]entry, error) {
 	if len(w.pieces) == 0 {
 		return []entry{{weight: w}}, nil
 	}
+	if w.kind == largestScale {
+		var err error
+		if w.pieces[0], err = l.withStoredShape(w.pieces[0]); err != nil {
+			return nil, err
+		}
+	}
 	singles := make([]entry, len(w.pieces))
 	for i, piece := range w.pieces {
 		single := w
@@ -50,6 +56,21 @@ func (l *Loader) resolve(w weight) ([]entry, error) {
 		}
 	}
 	return []entry{joined}, nil
+}
+
+// withStoredShape returns all of the tensor that piece names.
+func (l *Loader) withStoredShape(piece Piece) (Piece, error) {
+	f, err := l.folder(piece.Dir)
+	if err != nil {
+		return piece, err
+	}
+	t, err := f.tensors.Tensor(piece.Name)
+	whole := Whole(piece.Dir, piece.Name, t.Shape...)
+	whole.Owner = piece.Owner
+	if err == nil && len(t.Data) == 0 {
+		err = fmt.Errorf("the tensor %s is empty; download the checkpoint again", piece.Name)
+	}
+	return whole, err
 }
 
 func describe(format ops.Matrix) string {

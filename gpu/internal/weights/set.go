@@ -59,6 +59,8 @@ const (
 	matrix kind = iota
 	vector
 	scalar
+	// largestScale is a scalar that stands for a tensor of any shape.
+	largestScale
 )
 
 type weight struct {
@@ -97,6 +99,9 @@ func nameOf(pieces ...Piece) string {
 func (w *weight) shape() (rows, cols int) {
 	if len(w.pieces) == 0 {
 		return 1, len(w.values)
+	}
+	if w.kind == largestScale {
+		return 1, 1
 	}
 	for _, piece := range w.pieces {
 		rows += piece.Rows.Count
@@ -212,6 +217,12 @@ func (s *Set) vector(w weight) ops.Tensor {
 // Scalar returns a tensor's only element, or dummy with dummy weights.
 func (s *Set) Scalar(piece Piece, dummy float32) float32 {
 	return s.add(weight{name: nameOf(piece), kind: scalar, pieces: []Piece{piece}, factor: 1, dummy: dummy}).Value
+}
+
+// LargestScale returns the largest element of a tensor of any shape, which the checkpoint
+// must have. The loader refuses it unless all are positive and finite.
+func (s *Set) LargestScale(piece Piece) float32 {
+	return s.add(weight{name: nameOf(piece), kind: largestScale, pieces: []Piece{piece}, factor: 1}).Value
 }
 
 // Tensors returns, whole and once each, the tensors that the set reads from dir.

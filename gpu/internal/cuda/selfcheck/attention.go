@@ -15,6 +15,10 @@ type layer struct {
 	heads, kvHeads, headDim, window int
 	rotated                         int
 	keyIsValue, plain               bool
+	// fullSeesAhead lets an image's rows see each other in a full layer.
+	fullSeesAhead bool
+	// keyScale and valueScale are those of an fp8 cache, or zero.
+	keyScale, valueScale float32
 }
 
 var layers = []layer{
@@ -23,6 +27,7 @@ var layers = []layer{
 	// One key too many or too few shows in a window this short.
 	{name: "short window", heads: 4, kvHeads: 2, headDim: 256, window: 20, rotated: 128},
 	{name: "mini full", heads: 4, kvHeads: 2, headDim: 512, rotated: 64, keyIsValue: true},
+	{name: "12B full", heads: 16, kvHeads: 1, headDim: 512, rotated: 64, keyIsValue: true, fullSeesAhead: true, keyScale: 0.03, valueScale: 0.02},
 	{name: "Qwen3", heads: 16, kvHeads: 8, headDim: 128, rotated: 64},
 	{name: "Llama", heads: 9, kvHeads: 3, headDim: 64, rotated: 32, plain: true},
 }
@@ -126,6 +131,8 @@ func (l layer) pool(b *bench, pages int, fp8 bool) ops.KV {
 	kv := ops.KV{PagesPerBlock: pagesPerBlock, Page: 1, Offset: 1024, Heads: l.kvHeads, HeadDim: l.headDim, DType: b.compute, WindowTokens: l.window}
 	if fp8 {
 		kv.DType = ops.FP8
+		kv.KeyScale = l.keyScale
+		kv.ValueScale = l.valueScale
 	}
 	if l.window > 0 {
 		kv.Group = messages.Window
@@ -172,6 +179,9 @@ func (l layer) write(b *bench, h ops.Heads, batch *ops.Batch, kv ops.KV) ops.Ten
 
 func (l layer) step(b *bench, name string, h ops.Heads, batch *ops.Batch, kv ops.KV) {
 	rows := batch.Positions.Rows
+	if l.fullSeesAhead {
+		batch.LastKeys[messages.Full] = batch.LastKeys[messages.Window]
+	}
 	q := l.write(b, h, batch, kv)
 	b.expect("the queries of "+name, q.RowRange(0, rows-paddingRows), roundedOnce)
 	attend := func(name string) {

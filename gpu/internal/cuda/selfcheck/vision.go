@@ -9,7 +9,7 @@ const (
 )
 
 func visionCases() []Case {
-	return []Case{{"RotatePatches and AttendAll", attendToPatches}, {"Pool", pool}, {"Clamp", clamp}}
+	return []Case{{"RotatePatches and AttendAll", attendToPatches}, {"Pool", pool}, {"LayerNorm", layerNorm}, {"Clamp", clamp}}
 }
 
 func attendToPatches(b *bench) {
@@ -32,6 +32,17 @@ func pool(b *bench) {
 		b.Pool(p)
 		b.expect(name, p.Out, roundedOnce)
 		p.Bias, p.Gain = b.gain(towerWidth, 5), b.gain(towerWidth, 0.1)
+	}
+}
+
+func layerNorm(b *bench) {
+	const patchValues = 3 * 48 * 48
+	n := ops.LayerNorm{In: b.activations(9, patchValues), Gain: b.gain(patchValues, 1), Bias: b.gain(patchValues, 0.5), Eps: 1e-5}
+	for _, name := range []string{"the norms", "the norms after a bias"} {
+		n.Out = b.poisoned(n.In.Rows, patchValues, b.compute)
+		b.LayerNorm(n)
+		b.expect(name, n.Out, roundedOnce)
+		n.InBias = b.gain(patchValues, 5)
 	}
 }
 
