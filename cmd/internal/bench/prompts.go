@@ -36,10 +36,15 @@ type prompter struct {
 	// exact is false if the server has no /tokenize.
 	exact  bool
 	prefix prompt
+	// bos starts each prompt of ids, and counts towards its length. It may be empty.
+	bos []int32
 }
 
 // requests returns the warm-up requests, then the measured ones.
 func (p *prompter) requests(ctx context.Context) (requests []client.Request, err error) {
+	if p.exact && !p.chat() {
+		p.bos = p.server.BOS(ctx)
+	}
 	if p.prefix, err = p.draw(ctx, p.prefixTokens); err != nil {
 		return nil, err
 	}
@@ -67,7 +72,8 @@ func (p *prompter) request(ctx context.Context) (client.Request, error) {
 	}
 	request.MaxTokens = outputTokens
 	if p.exact {
-		request.Prompt, err = json.Marshal(slices.Concat(p.prefix.ids, own.ids))
+		ids := slices.Concat(p.bos, p.prefix.ids, own.ids)
+		request.Prompt, err = json.Marshal(ids[:len(ids)-len(p.bos)])
 	} else {
 		request.Prompt, err = json.Marshal(text)
 	}

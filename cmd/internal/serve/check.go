@@ -174,6 +174,7 @@ func (t *trial) checkModel() {
 		t.inspect(withDrafter)
 	}
 
+	s.Notices = append(s.Notices, model.Notices...)
 	t.refuse(s.ForModel(model))
 	s.Text.Model = model
 	t.checkPool(model.Layout)

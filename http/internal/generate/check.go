@@ -2,6 +2,9 @@ package generate
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"troupe/http/internal/jsonvalue"
 	"troupe/http/internal/text/parser"
@@ -35,8 +38,12 @@ func Check(config Config) (Checked, error) {
 		_, err := m.chooseGenerationConfig(jsonvalue.Value{})
 		mistakes = append(mistakes, err)
 	}
+	if m.Tokenizer != nil {
+		m.notices = append(m.notices, m.Tokenizer.Notices()...)
+	}
 	if m.template != nil && m.Tokenizer != nil {
 		m.noteMisfits()
+		m.noteMissingBOS()
 	}
 	return Checked{Tokenizer: m.Tokenizer, Notices: m.notices}, errors.Join(mistakes...)
 }
@@ -49,5 +56,16 @@ func (m *Model) noteMisfits() {
 	if m.config.ContentFormat == "openai" && !m.template.TakesParts() {
 		m.notices = append(m.notices, "--chat-template-content-format openai does not fit the chat template, "+
 			"which does not render a list of parts; leave the flag out")
+	}
+}
+
+// noteMissingBOS tells of a model whose chats start with a token that its tokenizer does not
+// put before plain text. Gemma repeats itself without that token.
+func (m *Model) noteMissingBOS() {
+	text := m.Tokenizer.NamedTokens()["bos_token"]
+	id, isToken := m.Tokenizer.ID(text)
+	if isToken && strings.Contains(m.template.Source(), "bos_token") && !slices.Contains(m.Tokenizer.Encode("", true), id) {
+		m.notices = append(m.notices, fmt.Sprintf("the chat template writes %[1]s but the tokenizer does not add it, here or in vLLM; "+
+			"start each prompt for /v1/completions with %[1]s, or the model may repeat itself", text))
 	}
 }

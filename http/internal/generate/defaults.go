@@ -19,6 +19,8 @@ type defaults struct {
 	// maxTokens is 0 if there is no default.
 	maxTokens int
 	endTokens []int32
+	// suppressed has a word of one token for each token that is never picked.
+	suppressed [][]int32
 }
 
 func (m *Model) loadDefaults() error {
@@ -33,9 +35,12 @@ func (m *Model) loadDefaults() error {
 	numbers := &configNumbers{config: chosen}
 	m.defaults.sampling = m.readDistribution(numbers, messages.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1})
 	m.defaults.maxTokens = numbers.Int("max_new_tokens", 0, 1)
-	if numbers.err != nil {
-		return fmt.Errorf("in generation_config.json or --override-generation-config, %w", numbers.err)
+	// These belong to the model, so they hold under any --generation-config that does not replace them.
+	m.defaults.suppressed, err = m.readSuppressed(overlay(own, chosen))
+	if err = cmp.Or(numbers.err, err); err != nil {
+		return fmt.Errorf("in generation_config.json or --override-generation-config, %w", err)
 	}
+	m.noteUnusedKeys(chosen)
 	m.defaults.endTokens = m.endTokens(own, chosen)
 	return nil
 }

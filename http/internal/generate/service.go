@@ -156,6 +156,7 @@ func (r *Run) sharedRequest(id string) (request messages.Request, err error) {
 	if r.service.config.PriorityScheduling {
 		request.Priority = o.Priority
 	}
+	request.Sampling.BadWords = slices.Concat(o.Sampling.BadWords, r.service.defaults.suppressed)
 	// A finished format allows nothing but an end token, so those must work.
 	if !o.IgnoreEnd || o.Format != nil {
 		request.Sampling.StopTokens = slices.Concat(r.service.defaults.endTokens, o.Sampling.StopTokens)
@@ -194,7 +195,7 @@ func checkAllowed(s messages.Sampling) error {
 	if len(s.Allowed) == 0 || slices.ContainsFunc(s.Allowed, func(token int32) bool { return !banned[token] }) {
 		return nil
 	}
-	return invalid("allowed_token_ids", "allowed_token_ids has only tokens that bad_words or min_tokens rule out; allow another")
+	return invalid("allowed_token_ids", "allowed_token_ids has only tokens that bad_words, min_tokens or the model's suppress_tokens rule out; allow another")
 }
 
 func (s *Service) logRequest(first messages.Request, run *Run) {
