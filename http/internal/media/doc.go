@@ -1,8 +1,8 @@
 // Package media turns the URL of a picture into the pixels that a vision tower
 // takes.
 //
-// It reads PNG, JPEG, WebP, GIF and BMP by their content, whatever type they
-// claim. It turns them upright, lays them on white, takes the first frame of an
+// It reads PNG, JPEG, WebP, GIF, BMP and TIFF by their content, whatever type
+// they claim. It turns them upright, lays them on white, takes the first frame of an
 // animation, and resizes as torchvision's antialiased bicubic filter does.
 //
 // Sizes are checked before anything is decoded. Decoding runs in turns of the

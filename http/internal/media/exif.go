@@ -23,30 +23,36 @@ var orientations = map[uint32]orientation{
 	8: {mirrorX: true, transpose: true},
 }
 
-// orientationOf reads the first directory of an EXIF block. A block that is
-// missing or damaged leaves the image as stored.
+// orientationOf reads an EXIF block. One that is missing or damaged leaves the image
+// as stored.
 func orientationOf(exif []byte) orientation {
-	const orientationTag, longType, entryBytes = 0x112, 4, 12
-	exif = bytes.TrimPrefix(exif, []byte(exifPrefix))
-	if len(exif) < 8 {
-		return orientation{}
+	const orientationTag = 0x112
+	return orientations[tagValue(bytes.TrimPrefix(exif, []byte(exifPrefix)), orientationTag)]
+}
+
+// tagValue returns a number from the first directory of a TIFF file, or 0 if it is not
+// there. An EXIF block is such a file too.
+func tagValue(data []byte, tag uint16) uint32 {
+	const longType, entryBytes = 4, 12
+	if len(data) < 8 {
+		return 0
 	}
 	var order binary.ByteOrder = binary.BigEndian
-	if exif[0] == 'I' {
+	if data[0] == 'I' {
 		order = binary.LittleEndian
 	}
-	directory := int(order.Uint32(exif[4:]))
-	if directory+2 > len(exif) {
-		return orientation{}
+	directory := int(order.Uint32(data[4:]))
+	if directory+2 > len(data) {
+		return 0
 	}
-	entries := exif[directory+2:]
-	for i := range min(int(order.Uint16(exif[directory:])), len(entries)/entryBytes) {
-		if entry := entries[i*entryBytes:]; order.Uint16(entry) == orientationTag {
+	entries := data[directory+2:]
+	for i := range min(int(order.Uint16(data[directory:])), len(entries)/entryBytes) {
+		if entry := entries[i*entryBytes:]; order.Uint16(entry) == tag {
 			if order.Uint16(entry[2:]) == longType {
-				return orientations[order.Uint32(entry[8:])]
+				return order.Uint32(entry[8:])
 			}
-			return orientations[uint32(order.Uint16(entry[8:]))]
+			return uint32(order.Uint16(entry[8:]))
 		}
 	}
-	return orientation{}
+	return 0
 }

@@ -12,6 +12,7 @@ import (
 	"io"
 
 	"github.com/jsummers/gobmp"
+	"golang.org/x/image/tiff"
 
 	"troupe/http/internal/budget"
 	"troupe/messages"
@@ -44,6 +45,8 @@ var formats = []struct {
 	{"WebP", "RIFF", openWebP},
 	{"GIF", "GIF8", func(data []byte) (file, error) { return openWith(data, 2, gif.DecodeConfig, gif.Decode) }},
 	{"BMP", "BM", func(data []byte) (file, error) { return openWith(data, 4, gobmp.DecodeConfig, decodeBMP) }},
+	{"TIFF", "II*\x00", openTIFF},
+	{"TIFF", "MM\x00*", openTIFF},
 }
 
 // inspect reads an image's headers and checks its size.
@@ -55,6 +58,8 @@ func inspect(data []byte) (file, error) {
 		f, err := format.open(data)
 		f.format = format.name
 		switch {
+		case errors.Is(err, errSubsampledCMYK):
+			return f, err
 		case err != nil:
 			return f, f.unreadable(err)
 		case f.width <= 0 || f.height <= 0:
@@ -65,7 +70,7 @@ func inspect(data []byte) (file, error) {
 		}
 		return f, nil
 	}
-	return file{}, fmt.Errorf("%s; send a PNG, JPEG, WebP, GIF or BMP", describe(data))
+	return file{}, fmt.Errorf("%s; send a PNG, JPEG, WebP, GIF, BMP or TIFF", describe(data))
 }
 
 // describe names the files that are most often sent by mistake.
@@ -82,6 +87,9 @@ func describe(data []byte) string {
 }
 
 func (f file) unreadable(cause error) error {
+	if _, unsupported := errors.AsType[tiff.UnsupportedError](cause); unsupported {
+		return fmt.Errorf("this kind of TIFF is not supported (%w); save it as PNG or JPEG", cause)
+	}
 	return fmt.Errorf("the %s image cannot be read (%w); check that it is whole, or save it again", f.format, cause)
 }
 

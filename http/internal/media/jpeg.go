@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"image"
 	"image/jpeg"
@@ -30,6 +31,13 @@ const (
 // pass over the whole image, however few bytes it has.
 const maxScans = 100
 
+// componentCountAt is where a frame header has its number of components.
+const componentCountAt = 9
+
+// errSubsampledCMYK reports a file that image/jpeg does not read: it wants black to
+// have as many samples as cyan.
+var errSubsampledCMYK = errors.New("a CMYK JPEG with this subsampling is not supported; save it as RGB, or without subsampling")
+
 func openJPEG(data []byte) (file, error) {
 	var exif, frame []byte
 	var counts [256]int
@@ -52,6 +60,9 @@ func openJPEG(data []byte) (file, error) {
 		data = slices.Concat(data, []byte{0xFF, markerEnd})
 	}
 	f, err := openWith(data, jpegPixelBytes(frame, counts[markerProgressive] > 0), jpeg.DecodeConfig, jpeg.Decode)
+	if _, unsupported := errors.AsType[jpeg.UnsupportedError](err); unsupported && len(frame) > componentCountAt && frame[componentCountAt] == 4 {
+		return f, errSubsampledCMYK
+	}
 	f.exif = exif
 	f.copiedBytes = len(data)
 	if counts[markerProgressive] > 0 && counts[markerInterval] > 0 {
@@ -66,13 +77,13 @@ func openJPEG(data []byte) (file, error) {
 // jpegPixelBytes reads the components of a frame header. Each has an id, its
 // sampling across and down, and a table.
 func jpegPixelBytes(frame []byte, progressive bool) float64 {
-	const countAt, componentBytes = 9, 3
-	if len(frame) <= countAt {
+	const componentBytes = 3
+	if len(frame) <= componentCountAt {
 		return 0
 	}
-	count := int(frame[countAt])
+	count := int(frame[componentCountAt])
 	samples, mostSamples := 0, 1
-	for at := countAt + 2; at < min(len(frame), countAt+count*componentBytes); at += componentBytes {
+	for at := componentCountAt + 2; at < min(len(frame), componentCountAt+count*componentBytes); at += componentBytes {
 		own := int(frame[at]>>4) * int(frame[at]&0x0F)
 		samples += own
 		mostSamples = max(mostSamples, own)

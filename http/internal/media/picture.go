@@ -150,10 +150,11 @@ func rowReader(m image.Image, videoRange bool) func(row []color.NRGBA, y int) {
 			}
 		}
 	}
-	// What the decoders return besides is opaque: RGB, grey and CMYK.
+	// What the decoders return besides is grey, CMYK, or RGB with premultiplied alpha.
 	line := image.NewRGBA(image.Rect(0, 0, m.Bounds().Dx(), 1))
 	return func(row []color.NRGBA, y int) {
-		draw.Draw(line, line.Rect, m, image.Pt(0, y), draw.Src)
+		draw.Draw(line, line.Rect, image.White, image.Point{}, draw.Src)
+		draw.Draw(line, line.Rect, m, image.Pt(0, y), draw.Over)
 		unpack(row, line.Pix, 1)
 	}
 }

@@ -65,6 +65,12 @@ def without_huffman_tables(data: bytes) -> bytes:
     return data[: data.index(b"\xff\xc4")] + data[data.index(b"\xff\xda") :]
 
 
+def premultiplied(image: Image.Image) -> bytes:
+    """A TIFF whose ExtraSamples tag says that its alpha is associated."""
+    data = saved(Image.frombytes("RGBA", image.size, image.convert("RGBa").tobytes()), "TIFF")
+    return data.replace(struct.pack("<HHIH", 338, 3, 1, 2), struct.pack("<HHIH", 338, 3, 1, 1))
+
+
 def files() -> list[tuple[str, bytes, int, Image.Image | None]]:
     """Each file's name, bytes, tolerance, and pixels where Pillow's are not wanted."""
     rgba = scene()
@@ -75,6 +81,7 @@ def files() -> list[tuple[str, bytes, int, Image.Image | None]]:
     jpeg, bgrx = saved(rgb, "JPEG"), rgb.tobytes("raw", "BGRX")
     masks = struct.pack("<IIII", 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
     deep = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
+    big_endian = Image.frombytes("I;16B", deep.size, deep.tobytes())
     exact = {
         "png": saved(rgb, "PNG"),
         "png alpha": saved(rgba, "PNG"),
@@ -89,6 +96,17 @@ def files() -> list[tuple[str, bytes, int, Image.Image | None]]:
         "bmp": saved(rgb, "BMP"),
         "bmp palette": saved(rgb.quantize(16), "BMP"),
         "bmp masks": bmp(32, 3, 40, masks[:12], bgrx),
+        "tiff": saved(rgb, "TIFF"),
+        "tiff alpha": saved(rgba, "TIFF", compression="tiff_lzw"),
+        "tiff grey": saved(grey, "TIFF", compression="packbits"),
+        "tiff palette": saved(rgb.quantize(16), "TIFF", compression="tiff_adobe_deflate"),
+        "tiff fax": saved(rgb.convert("1"), "TIFF", compression="group4"),
+        "tiff fax, white is zero": saved(
+            rgb.convert("1"), "TIFF", compression="group4", tiffinfo={262: 0}
+        ),
+        "tiff predictor": saved(rgb, "TIFF", compression="tiff_lzw", tiffinfo={317: 2}),
+        "tiff strips": saved(rgb, "TIFF", compression="tiff_lzw", strip_size=300),
+        "tiff pages": saved(rgba, "TIFF", **later),
     }
     for turn in range(1, 9):
         exact[f"png turned {turn}"] = saved(grey, "PNG", exif=exif(turn, "<>"[turn % 2]))
@@ -121,6 +139,9 @@ def files() -> list[tuple[str, bytes, int, Image.Image | None]]:
         *((name, data, LOSSY, None) for name, data in lossy.items()),
         ("jpeg with no end", jpeg[:-2], LOSSY, upright(jpeg)),
         ("png 16 bits", saved(deep, "PNG"), 0, grey.convert("RGB")),
+        ("tiff turned", saved(rgb, "TIFF", tiffinfo={0x112: 6}), 0, rgb.rotate(-90, expand=True)),
+        ("tiff big-endian", saved(big_endian, "TIFF"), 0, grey.convert("RGB")),
+        ("tiff premultiplied", premultiplied(rgba), 2, upright(saved(rgba, "PNG"))),
         ("bmp unused alpha", bmp(32, 3, 124, masks, bgrx), 0, rgb),
     ]
 
