@@ -42,7 +42,8 @@ func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
 		traceID := hex.EncodeToString(x.Trace.TraceID[:])
 		header.Set(traceIDHeader, traceID)
 		if s.config.RequestIDHeaders {
-			x.RequestID = cmp.Or(x.RequestID, wire.NewID(""))
+			// vLLM's has the 32 digits of a UUID.
+			x.RequestID = cmp.Or(x.RequestID, wire.NewID("")+wire.NewID(""))
 			header.Set(echo.HeaderXRequestID, x.RequestID)
 		}
 

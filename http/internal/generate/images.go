@@ -76,7 +76,7 @@ func (s *Service) addImages(ctx context.Context, prompt *Prompt, urls []string) 
 		}
 	}
 	if len(places) != len(urls) {
-		return invalid("messages", "the prompt has %d images but %d of the placeholder %s; remove it from the text, and put images in user messages",
+		return invalid("messages", "the prompt has %d images but %d of the placeholder %s; put images in user messages",
 			len(urls), len(places), s.Tokenizer.Piece(vision.ImageToken))
 	}
 	images, err := s.loadImages(ctx, urls, prompt.chat.SoftTokens)
@@ -112,7 +112,8 @@ func (s *Service) loadImages(ctx context.Context, urls []string, softTokens int)
 		}
 		images = append(images, some...)
 		if total > s.ContextTokens {
-			return nil, s.tooLong("the first %d images alone take %d; send fewer or lower max_soft_tokens", len(images), total)
+			return nil, invalid("input_tokens", "%v The first %d images alone take that many; send fewer or lower max_soft_tokens.",
+				s.tooLong(nil, "at least ", total), len(images))
 		}
 	}
 	return images, nil

@@ -12,6 +12,8 @@ const (
 	// tokenizingPerByte covers a text that is one long word.
 	tokenizingPerByte = 30
 	decodingPerByte   = 3
+	// inlinedPerByte covers rendering the JSON that inlining references adds to tools.
+	inlinedPerByte = 32
 )
 
 // Memory that a request holds until it ends.

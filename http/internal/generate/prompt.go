@@ -1,7 +1,9 @@
 package generate
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"troupe/http/internal/budget"
 	"troupe/messages"
@@ -25,7 +27,7 @@ type Prompt struct {
 func (s *Service) TextPrompt(x Caller, text string, addSpecial bool, options *Options) (Prompt, error) {
 	// Refusing by size saves tokenizing what cannot fit.
 	if options != nil && options.Truncation.Tokens == 0 && len(text) > s.ContextTokens*s.longestTokenBytes {
-		return Prompt{}, s.tooLong("the prompt has %d bytes of text, more than that many tokens can hold; shorten it", len(text))
+		return Prompt{}, s.tooLong(options, "at least ", (len(text)+s.longestTokenBytes-1)/s.longestTokenBytes)
 	}
 	if len(text) > maxTextBytes {
 		return Prompt{}, invalid("input_tokens", "the prompt has %d bytes of text, over the limit of %d MiB; shorten it", len(text), maxTextBytes>>20)
@@ -57,7 +59,11 @@ func (s *Service) ChatPrompt(x Caller, chat *Chat, options *Options) (Prompt, er
 		return Prompt{}, err
 	}
 	variables := s.templateVariables(chat)
-	text, err := s.render(x.Working(), chat, variables)
+	rendering, err := s.newRendering(x, chat, variables)
+	if err != nil {
+		return Prompt{}, err
+	}
+	text, typed, err := s.renderChat(x.Working(), rendering, len(urls))
 	if err != nil {
 		return Prompt{}, err
 	}
@@ -65,6 +71,7 @@ func (s *Service) ChatPrompt(x Caller, chat *Chat, options *Options) (Prompt, er
 	if err != nil {
 		return Prompt{}, err
 	}
+	prompt.Tokens = s.spellTyped(prompt.Tokens, typed)
 	prompt.chat = chat
 	prompt.inReasoning = s.dialect.Reasoning(prompt.Tokens)
 	prompt.mayReason = s.thinks(variables)
@@ -93,8 +100,39 @@ func (s *Service) Decode(x Caller, tokens []int32) (string, error) {
 	return s.Tokenizer.Decode(tokens, false), nil
 }
 
-func (s *Service) tooLong(format string, args ...any) error {
-	return invalid("input_tokens", "This model's maximum context length is %d tokens, but "+format, append([]any{s.ContextTokens}, args...)...)
+// Echo returns the text of a prompt's tokens. Unlike [Service.Decode], it treats broken
+// characters as a reply's text and its logprobs do.
+func (s *Service) Echo(x Caller, tokens []int32) (string, error) {
+	if err := x.Reserve(0, decodingPerByte*s.spelledBytes(tokens)); err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	decoder := s.Tokenizer.NewDecoder(false)
+	for _, token := range tokens {
+		var piece string
+		decoder, piece = decoder.Next(token)
+		text.WriteString(piece)
+	}
+	return text.String() + decoder.Flush(), nil
+}
+
+// tooLong reports a prompt and a reply that pass the context. Agents read the numbers
+// out of the first two sentences, so those follow vLLM's wording. Bound is "at least "
+// if not all of the prompt has been counted, and otherwise empty. The options may be nil.
+func (s *Service) tooLong(o *Options, bound string, promptTokens int) error {
+	outputTokens := 0
+	if o != nil {
+		outputTokens = o.MaxTokens
+	}
+	fix := "Shorten the prompt or raise --max-model-len"
+	if room := s.ContextTokens - promptTokens; room > 0 {
+		fix = fmt.Sprintf("Shorten the prompt, lower %s to %d or raise --max-model-len", o.MaxTokensField, room)
+	} else if room == 0 {
+		fix = "That leaves none for a reply. " + fix
+	}
+	return invalid("input_tokens", "This model's maximum context length is %d tokens. However, you requested %d output tokens "+
+		"and your prompt contains %s%d input tokens, for a total of %[3]s%[5]d tokens. %s.",
+		s.ContextTokens, outputTokens, bound, promptTokens, uint64(promptTokens)+uint64(outputTokens), fix)
 }
 
 // Truncation says how to cut a prompt.
@@ -124,12 +162,11 @@ func (s *Service) Fit(prompt *Prompt, o *Options) (maxTokens int, err error) {
 	case len(prompt.Tokens) == 0:
 		return 0, invalid("prompt", "the prompt is empty; send at least one token")
 	case room < 1:
-		return 0, s.tooLong("the prompt has %d and leaves none for a reply; shorten it or raise --max-model-len", len(prompt.Tokens))
+		return 0, s.tooLong(o, "", len(prompt.Tokens))
 	case o.MaxTokens > room && o.LowerMaxTokens:
 		return room, nil
 	case o.MaxTokens > room:
-		return 0, s.tooLong("the prompt has %d and %s asks for %d more; shorten the prompt, lower %[3]s to %[5]d or raise --max-model-len",
-			len(prompt.Tokens), o.MaxTokensField, o.MaxTokens, room)
+		return 0, s.tooLong(o, "", len(prompt.Tokens))
 	case o.MaxTokens > 0:
 		return o.MaxTokens, nil
 	}

@@ -10,29 +10,83 @@ import (
 	"troupe/http/internal/text/template"
 )
 
-// render returns the chat's text.
-func (m *Model) render(ctx context.Context, chat *Chat, variables jsonvalue.Value) (string, error) {
-	t, err := m.chooseTemplate(ctx, chat)
+// rendering is a chat in the form that its template takes.
+type rendering struct {
+	template *template.Template
+	input    template.Chat
+}
+
+// newRendering chooses the template, and suits the chat to its habits.
+func (m *Model) newRendering(x Caller, chat *Chat, variables jsonvalue.Value) (rendering, error) {
+	t, err := m.chooseTemplate(x.Working(), chat)
 	if err != nil {
-		return "", err
+		return rendering{}, err
 	}
-	turns := make([]jsonvalue.Value, len(chat.Messages))
-	takesParts := t.TakesParts()
-	for i, message := range chat.Messages {
-		turns[i] = message.value(takesParts, m.config.ContentFormat)
+	messages := chat.Messages
+	if t.PutsTextAfterResults() {
+		messages = textBeforeCalls(messages, chat.Continue)
 	}
-	text, err := t.Render(ctx, template.Chat{
+	turns := make([]jsonvalue.Value, len(messages))
+	for i, message := range messages {
+		turns[i] = message.value(t.TakesParts(), m.config.ContentFormat)
+	}
+	tools := chat.Tools
+	if !t.ShowsReferences() {
+		if tools, err = inlineReferences(x, tools); err != nil {
+			return rendering{}, err
+		}
+	}
+	return rendering{template: t, input: template.Chat{
 		Messages:             jsonvalue.NewArray(turns...),
-		Tools:                toolsValue(chat.Tools),
+		Tools:                toolsValue(tools),
 		AddGenerationPrompt:  !chat.Continue && !chat.NoGenerationPrompt,
 		ContinueFinalMessage: chat.Continue,
 		Tokens:               m.Tokenizer.NamedTokens(),
 		Variables:            variables,
-	})
+	}}, nil
+}
+
+// text returns the prompt.
+func (r rendering) text(ctx context.Context) (string, error) {
+	text, err := r.template.Render(ctx, r.input)
 	if err != nil {
 		return "", budget.Blame(err, invalid("messages", "the chat template cannot render these messages: %v", err))
 	}
 	return text, nil
+}
+
+// textBeforeCalls makes two messages of each that has both text and calls. A last
+// message that the model is to continue stays whole.
+func textBeforeCalls(messages []Message, continues bool) (split []Message) {
+	for i, message := range messages {
+		if len(message.Calls) == 0 || strings.TrimSpace(message.PlainText()) == "" || continues && i == len(messages)-1 {
+			split = append(split, message)
+			continue
+		}
+		calls := Message{Role: message.Role, Name: message.Name, Calls: message.Calls}
+		message.Calls = nil
+		split = append(split, message, calls)
+	}
+	return split
+}
+
+// inlineReferences returns the tools as the template is to see them. Grammars and the
+// parser follow references themselves.
+func inlineReferences(x Caller, tools []Tool) ([]Tool, error) {
+	tools = slices.Clone(tools)
+	addedBytes := 0
+	for i, tool := range tools {
+		if err := budget.Yield(x.Working()); err != nil {
+			return nil, err
+		}
+		inlined, added := template.InlineReferences(tool.Parameters, template.MaxInlinedBytes-addedBytes)
+		tools[i].Parameters = inlined
+		addedBytes += added
+	}
+	if addedBytes == 0 {
+		return tools, nil
+	}
+	return tools, x.Reserve(0, inlinedPerByte*addedBytes)
 }
 
 func (m *Model) chooseTemplate(ctx context.Context, chat *Chat) (*template.Template, error) {

@@ -100,7 +100,7 @@ func (c *completionRequest) addPrompt(s *generate.Service, x *wire.Exchange, sou
 	case source.Is(jsonvalue.String) && !prompt.Truncated && source.Text() != "":
 		text = source.Text()
 	default:
-		if text, err = s.Decode(x, prompt.Tokens); err != nil {
+		if text, err = s.Echo(x, prompt.Tokens); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,8 @@
 package grammar
 
 import (
-	"net/url"
+	"errors"
 	"slices"
-	"strconv"
-	"strings"
 
 	"troupe/http/internal/jsonvalue"
 )
@@ -109,25 +107,13 @@ func (s *schemaBuilder) obligationsOf(part schema) (obligations []obligation) {
 	return append(obligations, s.conditionsOf(part)...)
 }
 
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
-
 func (s *schemaBuilder) resolve(ref string) schema {
 	s.spend(len(ref) / 4)
-	base, pointer, _ := strings.Cut(ref, "#")
-	if unescaped, err := url.PathUnescape(pointer); err == nil {
-		pointer = unescaped
-	}
-	steps := strings.Split(pointer, "/")
-	if steps[0] != "" || base != "" && base != s.root.Get("$id").Text() {
+	at, err := s.root.Resolve(ref)
+	if errors.Is(err, jsonvalue.ErrForeignReference) {
 		refuse(`$ref %.200q is not supported; point inside the schema, as in "#/$defs/Name"`, ref)
-	}
-	at := s.root
-	for _, step := range steps[1:] {
-		if i, err := strconv.Atoi(step); err == nil && 0 <= i && i < len(at.Items()) {
-			at = at.Items()[i]
-		} else if at = at.Get(pointerEscapes.Replace(step)); at.IsNull() {
-			refuse("$ref %.200q points to nothing in the schema", ref)
-		}
+	} else if err != nil {
+		refuse("$ref %.200q points to nothing in the schema", ref)
 	}
 	return at
 }

@@ -59,22 +59,15 @@ func (s *schema) add(branch jsonvalue.Value) {
 	if value, ok := branch.Lookup("const"); ok {
 		s.types |= typeOf(value)
 	}
-	if reference := branch.Get("$ref").Text(); strings.HasPrefix(reference, "#") {
-		s.add(s.resolve(reference))
+	if reference := branch.Get("$ref").Text(); reference != "" {
+		target, _ := s.root.Resolve(reference) // One that is not found says nothing.
+		s.add(target)
 	}
 	for _, union := range []string{"anyOf", "oneOf", "allOf"} {
 		for _, member := range branch.Get(union).Items() {
 			s.add(member)
 		}
 	}
-}
-
-func (s schema) resolve(reference string) jsonvalue.Value {
-	target := s.root
-	for _, key := range strings.Split(reference, "/")[1:] {
-		target = target.Get(key)
-	}
-	return target
 }
 
 func (s schema) property(key string) schema {

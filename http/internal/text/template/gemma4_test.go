@@ -28,6 +28,9 @@ func TestGoogleTemplateMatchesTransformers(t *testing.T) {
 	if !template.TakesParts() {
 		t.Error("the template takes parts, but TakesParts is false")
 	}
+	if !template.PutsTextAfterResults() || template.ShowsReferences() {
+		t.Errorf("its habits were found to be %+v", template.habits)
+	}
 	checkRenders(t, template, readJSON(t, filepath.Join(dir, "renders.json")).Items())
 }
 

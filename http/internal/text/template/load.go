@@ -1,6 +1,7 @@
 package template
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,5 +57,5 @@ func parseNamed(entries []jsonvalue.Value) (*Template, error) {
 	}
 	t.withTools = forTools.plain
 	t.toolsSource = forTools.source
-	return t, nil
+	return t, t.probe(context.Background())
 }

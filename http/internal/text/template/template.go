@@ -4,13 +4,11 @@
 package template
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 
-	"troupe/http/internal/budget"
 	"troupe/http/internal/jsonvalue"
 	"troupe/http/internal/text/jinja"
 )
@@ -19,7 +17,8 @@ import (
 type Template struct {
 	// withTools serves requests that have tools. It is usually plain.
 	plain, withTools *jinja.Template
-	takesParts       bool
+	// habits are what probing has shown of the two.
+	habits habits
 	// source and toolsSource are the Jinja of plain and, if that is another, of withTools.
 	// Both are empty for a template that came with a request.
 	source, toolsSource string
@@ -79,32 +78,10 @@ func ParseUntrusted(ctx context.Context, source string) (*Template, error) {
 
 func newTemplate(ctx context.Context, parsed *jinja.Template) (t *Template, err error) {
 	t = &Template{plain: parsed, withTools: parsed}
-	if t.takesParts, err = t.rendersParts(ctx); err != nil {
+	if err = t.probe(ctx); err != nil {
 		return nil, err
 	}
 	return t, nil
-}
-
-// TakesParts reports whether a message's content may be a list of parts. If
-// not, the caller must join the parts into a string.
-func (t *Template) TakesParts() bool { return t.takesParts }
-
-// rendersParts tries one. A template that wants a string fails on a list,
-// drops it, or prints it with its keys.
-// The error is ctx's or the budget's.
-func (t *Template) rendersParts(ctx context.Context) (bool, error) {
-	const probe = "content-probe"
-	text := jsonvalue.NewString
-	part := jsonvalue.NewObject().With("type", text("text")).With("text", text(probe))
-	message := jsonvalue.NewObject().With("role", text("user")).With("content", jsonvalue.NewArray(part))
-	prompt, err := t.Render(ctx, Chat{
-		Messages: jsonvalue.NewArray(message),
-		Tokens:   map[string]string{"bos_token": "", "eos_token": ""},
-	})
-	if ctx.Err() != nil || errors.Is(err, budget.ErrBusy) {
-		return false, cmp.Or(ctx.Err(), err)
-	}
-	return err == nil && strings.Contains(prompt, probe) && !strings.Contains(prompt, probe+"'}") && !strings.Contains(prompt, probe+`"}`), nil
 }
 
 // Render returns the prompt. An error is the template's own complaint about the
