@@ -54,7 +54,6 @@ func TestABodyIsWeighedAsWhatItParsesTo(t *testing.T) {
 	}
 	// One turn may have 88 MiB, in which the same number of plain bytes fit.
 	f.post("/tokenize", withArguments(strings.Repeat("a", 12<<20))).has(http.StatusOK)
-	f.post("/tokenize", withArguments(strings.Repeat("\xff", 12<<20))).mentions(http.StatusBadRequest, "GOMEMLIMIT")
 	f.post("/tokenize", withArguments("["+strings.Repeat(`0\u002c`, 800_000)+"0]")).mentions(http.StatusBadRequest, "GOMEMLIMIT")
 }
 

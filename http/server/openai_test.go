@@ -295,7 +295,7 @@ func TestImageRules(t *testing.T) {
 
 	for members, words := range map[string]string{
 		with(list(5, dot)):                                                    "--limit-mm-per-prompt",
-		with(`["<|image|>",` + dot + `]`):                                     "placeholder",
+		with(`["<|ima","ge|>",` + dot + `]`):                                  "placeholder",
 		with(`[{"image_url":"data:,no"}]`):                                    "image 1: ",
 		with(list(1, dot)) + `,"truncate_prompt_tokens":20`:                   "cut through an image",
 		with(list(1, dot)) + `,"mm_processor_kwargs":{"max_soft_tokens":71}`:  "max_soft_tokens",

@@ -27,6 +27,7 @@ func TestPromptsAndScores(t *testing.T) {
 		namedCheck{"request id", func(s *server) {
 			expect(s.t, "length", len(s.chat(oneWord).Header.Get("X-Request-Id")), 32)
 		}},
+		namedCheck{"Windows-1252", (*server).checkWindows1252},
 		namedCheck{"TIFF", (*server).checkTIFF},
 		namedCheck{"order of logprobs", (*server).checkLogprobOrder},
 		namedCheck{"tokens join to the text", (*server).checkTokensJoin},
@@ -129,6 +130,15 @@ func (s *server) checkOverflowWording() {
 	for _, api := range everyAPI {
 		s.expectRefusal(api.path, api.write(wish{question: strings.Repeat("7", 9000)}), "your prompt contains 90")
 		s.expectRefusal(api.path, api.write(wish{question: strings.Repeat("7", 1<<20)}), "your prompt contains at least ")
+	}
+}
+
+func (s *server) checkWindows1252() {
+	for _, api := range everyAPI {
+		status, text := s.post(api.path, strings.Replace(api.write(wish{question: "café"}).String(), "é", "\xE9", 1))
+		if status != http.StatusBadRequest || !strings.Contains(text, "UTF-8") || !strings.Contains(text, "0xE9") {
+			s.t.Errorf("%s: status %d: %s", api.path, status, text)
+		}
 	}
 }
 

@@ -94,8 +94,8 @@ func (s *server) checkStrictTools() {
 	strict := []body{strictWeather("Oslo")}
 	s.expectEach(everyAPI, wish{question: romeQuestion, tools: strict}, "", `get_weather{"city":"Oslo"}`)
 	s.expectEach(everyAPI, wish{question: romeQuestion, tools: strict, thinks: true, schema: verdictSchema}, "", `get_weather{"city":"Oslo"}`)
-	s.expectEach(everyAPI[:1], wish{question: weatherQuestion, tools: []body{strictWeather("Perth", "Rome")}}, "", romeCall+`get_weather{"city":"Perth"}`)
-	s.expectEach(everyAPI[:1], wish{question: "Hello", tools: strict}, helloAnswer, "")
+	s.expectEach([]textAPI{chatAPI}, wish{question: weatherQuestion, tools: []body{strictWeather("Perth", "Rome")}}, "", romeCall+`get_weather{"city":"Perth"}`)
+	s.expectEach([]textAPI{chatAPI}, wish{question: "Hello", tools: strict}, helloAnswer, "")
 
 	unenforceable := body{"name": "search", "parameters": body{"type": "object", "properties": body{"list": body{"contains": true}}}}
 	status, text := s.post(chatAPI.path, wish{question: "Hello", tools: append(strict, unenforceable)}.chat().String())
@@ -138,7 +138,7 @@ func (s *server) checkThinkingBudget() {
 		{tokensOf("I start at"), "I start at", tokensOf("I start at")},
 		{1, "", tokensOf("")},
 	} {
-		s.askEach(everyAPI[:2], wish{question: question, thinks: true, budget: int(test.budget)}, func(where string, got outcome) {
+		s.askEach(everyAPI, wish{question: question, thinks: true, budget: int(test.budget)}, func(where string, got outcome) {
 			expect(s.t, where+": reasoning", got.reasoning, test.want)
 			expect(s.t, where+": an answer follows", got.content != "", true)
 			if !strings.HasPrefix(where, messagesAPI.path) {
@@ -146,7 +146,7 @@ func (s *server) checkThinkingBudget() {
 			}
 		})
 	}
-	s.askEach(everyAPI[:2], wish{question: question, thinks: true, budget: int(tokensOf("I start")), schema: verdictSchema}, func(where string, got outcome) {
+	s.askEach(everyAPI, wish{question: question, thinks: true, budget: int(tokensOf("I start")), schema: verdictSchema}, func(where string, got outcome) {
 		expect(s.t, where+": with a format", got.reasoning+"|"+gjson.Get(got.content, "verdict").Str, "I start|cold")
 	})
 	s.expectRefusal("/v1/completions", body{"prompt": "Hello", "thinking_token_budget": 5}, "/v1/chat/completions")

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -104,9 +105,13 @@ func unreadable(err error) error {
 func parseBody(ctx context.Context, data []byte) (*Field, error) {
 	// Windows PowerShell saves files as UTF-16 with a byte-order mark.
 	if bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || bytes.HasPrefix(data, []byte{0xFE, 0xFF}) {
-		if utf8, err := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err == nil {
-			data = utf8
+		if converted, err := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err == nil {
+			data = converted
 		}
+	}
+	if !utf8.Valid(data) {
+		at := firstInvalidByte(data)
+		return nil, malformed("", "the request body is not valid UTF-8: byte %d is 0x%02X; save or send it as UTF-8", at+1, data[at])
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, malformed("", "the request body is empty; send a JSON object")
@@ -124,6 +129,17 @@ func parseBody(ctx context.Context, data []byte) (*Field, error) {
 	}
 	root.value = value
 	return root, nil
+}
+
+// firstInvalidByte returns where data stops being UTF-8.
+func firstInvalidByte(data []byte) (at int) {
+	for {
+		char, size := utf8.DecodeRune(data[at:])
+		if char == utf8.RuneError && size <= 1 {
+			return at
+		}
+		at += size
+	}
 }
 
 // ParseText parses the JSON in a string. Its values count towards the body's limit.

@@ -52,8 +52,8 @@ func weigh(ctx context.Context, body *budget.Body) (size, values int, err error)
 			}
 			size += len(chunk)
 			if !utf8.Valid(chunk) {
-				// A byte that is not UTF-8 becomes the three of U+FFFD.
-				size += 2 * (len(chunk) - len(bytes.ToValidUTF8(chunk, nil)))
+				// It may be UTF-16, whose two bytes can become three.
+				size += len(chunk) - len(bytes.ToValidUTF8(chunk, nil))
 			}
 			for _, start := range valueStarts {
 				values += bytes.Count(chunk, []byte(start))
