@@ -3,10 +3,7 @@ package model
 import (
 	"cmp"
 	"errors"
-	"io/fs"
-	"path/filepath"
 
-	"troupe/gpu/internal/checkpoint"
 	"troupe/gpu/internal/ops"
 	"troupe/messages"
 )
@@ -49,19 +46,14 @@ func (c *towerConfig) describe(file *config) (*messages.Vision, error) {
 	if err := decode(file.raw, &marks); err != nil {
 		return nil, err
 	}
-	var processor struct {
-		Images struct {
-			SoftTokens int `json:"max_soft_tokens"`
-		} `json:"image_processor"`
-	}
-	err := checkpoint.DecodeJSON(file.files, filepath.Join(filepath.Dir(file.path), "processor_config.json"), &processor)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	budget, err := readImageBudget(file, c.PatchPixels*c.PoolPatches)
+	if err != nil {
 		return nil, err
 	}
 	vision := &messages.Vision{
 		ImageToken: marks.Image, BeginToken: marks.Begin, EndToken: marks.End,
 		PatchPixels: c.PatchPixels, PoolPatches: c.PoolPatches, MaxSidePatches: c.SidePatches,
-		SoftTokens: cmp.Or(processor.Images.SoftTokens, marks.SoftTokens),
+		SoftTokens: cmp.Or(budget, marks.SoftTokens),
 	}
 	return vision, within(limit{"max_soft_tokens", vision.SoftTokens, MaxSoftTokens})
 }
