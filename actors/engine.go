@@ -16,10 +16,11 @@ import (
 	"time"
 
 	"troupe/actors/internal/cache"
-	"troupe/actors/internal/host"
 	"troupe/actors/internal/mail"
+	"troupe/actors/internal/mailbox"
 	"troupe/actors/internal/process"
 	"troupe/actors/internal/supervisor"
+	"troupe/actors/internal/tree"
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -28,8 +29,10 @@ import (
 type Engine struct {
 	// config never changes.
 	config Config
-	// stage runs the actors and delivers their mail.
-	stage *host.Stage
+	// mailboxes delivers the actors' mail.
+	mailboxes *mailbox.System
+	// tree makes the actors and carries out their effects.
+	tree *tree.Tree
 	// launcher starts the children.
 	launcher *process.Launcher
 	// exports has the descriptors that new children get.
@@ -92,14 +95,11 @@ func Start(config Config) *Engine {
 		queue:    queue{maxRequests: config.Setup.MaxStepRows + config.MaxQueuedRequests, maxBytes: config.MaxQueuedBytes},
 	}
 	e.launcher = process.NewLauncher(config.Held, ranks)
-	e.stage = host.NewStage(config.Recorder, e.abandon)
+	e.mailboxes = mailbox.NewSystem()
+	e.tree = e.newTree()
 	e.state.Workers = make([]messages.ChildState, ranks)
 	e.state.Keepers = make([]messages.ChildState, ranks)
-	for rank := range ranks {
-		e.spawnKeeper(rank)
-		e.spawnWorker(rank)
-	}
-	e.spawnSupervisor()
+	e.tree.Start()
 	return e
 }
 
@@ -207,20 +207,20 @@ func (e *Engine) Drain(ctx context.Context) {
 // abortAll tells every live request to end. The caller holds the lock.
 func (e *Engine) abortAll(ending messages.Ending) {
 	for number := range e.requests {
-		e.stage.Send(mail.Request(number), mail.Abort{Ending: ending})
+		e.mailboxes.Send(mail.Request(number), mail.Abort{Ending: ending})
 	}
 }
 
 // Close ends all requests, and kills and reaps the children.
 func (e *Engine) Close() {
 	e.update(func() { e.draining = true })
-	e.stage.Send(mail.Supervisor, mail.Shutdown{})
+	e.mailboxes.Send(mail.Supervisor, mail.Shutdown{})
 	ctx, cancel := context.WithTimeout(context.Background(), e.config.WorkerTimeout)
 	defer cancel()
 	if e.await(ctx, func() bool { return e.status.State == tracing.Stopped && len(e.requests) == 0 }) != nil {
 		e.config.Logger.Warn(fmt.Sprintf("a killed child has not exited after %s; its driver may be stuck", e.config.WorkerTimeout))
 	}
-	e.stage.Close()
+	e.mailboxes.Shutdown()
 	e.exports.Close()
 	e.launcher.Close()
 }

@@ -41,7 +41,7 @@ func (e *Engine) streamsEnded() bool {
 // abandon gives up because an actor cannot handle its own crash. Others may wait
 // for that actor for ever, and it may be the supervisor, so this relies on none.
 func (e *Engine) abandon(address mail.Address, failure mail.Failure) {
-	cause := fmt.Sprintf("gave up because its %s crashes on every message, which is a bug in troupe: %s", address.Actor, failure.Cause)
+	cause := fmt.Sprintf("gave up because its %s keeps crashing, which is a bug in troupe: %s", address.Actor, failure.Cause)
 	e.config.Logger.Error("The engine "+cause, "stack", failure.Stack)
 	ending := messages.Ending{Reason: messages.ReasonError, Cause: "the engine " + cause}
 	e.update(func() {

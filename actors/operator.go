@@ -57,7 +57,7 @@ func (e *Engine) ResetPrefixCache(ctx context.Context) error {
 		return err
 	}
 	done := false
-	e.stage.Send(mail.Scheduler(epoch), mail.ResetCache{Done: func() { e.update(func() { done = true }) }})
+	e.mailboxes.Send(mail.Scheduler(epoch), mail.ResetCache{Done: func() { e.update(func() { done = true }) }})
 	// A new epoch starts with an empty cache, and a dead engine has none.
 	return e.await(ctx, func() bool {
 		return done || e.status.Epoch != epoch || e.status.State == tracing.Failed || e.status.State == tracing.Stopped
@@ -85,7 +85,7 @@ func (e *Engine) Inject(ctx context.Context, fault messages.Fault) error {
 	}
 	epoch, err := e.serving(ctx)
 	if err == nil {
-		e.stage.Send(mail.Scheduler(epoch), mail.Fault{Target: fault.Target})
+		e.mailboxes.Send(mail.Scheduler(epoch), mail.Fault{Target: fault.Target})
 	}
 	return err
 }

@@ -86,7 +86,7 @@ func (s *stream) Next(ctx context.Context) (messages.Output, error) {
 			s.read += len(output.Tokens)
 			if s.read-s.reported >= reportTokens {
 				s.reported = s.read
-				s.engine.stage.Send(mail.Request(s.number), mail.Read{Tokens: s.read})
+				s.engine.mailboxes.Send(mail.Request(s.number), mail.Read{Tokens: s.read})
 			}
 			return output, nil
 		}
@@ -100,5 +100,5 @@ func (s *stream) Next(ctx context.Context) (messages.Output, error) {
 
 func (s *stream) Cancel() {
 	ending := messages.Ending{Reason: messages.ReasonAbort, Cause: "the request was cancelled"}
-	s.engine.stage.Send(mail.Request(s.number), mail.Abort{Ending: ending})
+	s.engine.mailboxes.Send(mail.Request(s.number), mail.Abort{Ending: ending})
 }

@@ -6,6 +6,7 @@ import (
 	"troupe/actors/internal/cache"
 	"troupe/actors/internal/shared"
 	"troupe/actors/internal/supervisor"
+	"troupe/actors/internal/tree"
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -112,7 +113,7 @@ func (e *Engine) start(number uint64, r messages.Request, prompt *shared.Prompt,
 		return s
 	}
 	e.requests[s.number] = s
-	e.spawnRequest(s, r, prompt, e.poisons[r.ID])
+	e.tree.Submit(tree.Choice{Number: number, Request: r, Prompt: prompt, Poison: e.poisons[r.ID]}, &client{stream: s})
 	delete(e.poisons, r.ID)
 	return s
 }

@@ -183,6 +183,9 @@ type ring[T any] struct {
 }
 
 func (r *ring[T]) add(value T, capacity int) {
+	if r.values == nil {
+		r.values = make([]T, 0, capacity)
+	}
 	if len(r.values) < capacity {
 		r.values = append(r.values, value)
 	} else {

@@ -8,6 +8,7 @@ import (
 	"troupe/actors/internal/mail"
 	"troupe/actors/internal/request"
 	"troupe/actors/internal/shared"
+	"troupe/actors/internal/tree"
 	"troupe/messages"
 )
 
@@ -59,33 +60,42 @@ func (w *world) submitChoice(r *messages.Request, prompt *shared.Prompt, choices
 	c.expected, c.reason = reference(r)
 	w.clients[c.number] = c
 	w.report.Counts[Requests]++
-	w.spawn(mail.Request(c.number), request.New(request.Config{
-		Number: c.number, Request: *r, Prompt: prompt,
-		CreditTokens: w.setting.CreditTokens, PrefixCaching: w.setting.PrefixCaching, Poison: c.poison,
-	}), c.do)
+	w.tree.Submit(tree.Choice{Number: c.number, Request: *r, Prompt: prompt, Poison: c.poison}, c)
 	if d.oneIn(6) && !w.filledPool {
 		w.clock.after(d.upTo(oneOf(d, time.Millisecond, 20*time.Millisecond, 200*time.Millisecond)), func() {
 			c.cancelled = true
-			w.send(mail.Request(c.number), mail.Abort{Ending: messages.Ending{Reason: messages.ReasonAbort}})
+			w.Send(mail.Request(c.number), mail.Abort{Ending: messages.Ending{Reason: messages.ReasonAbort}})
 		})
 	}
 }
 
-func (c *client) do(effect mail.Message) {
-	c.progressAt = c.clock.now
-	c.fruitlessRestarts = 0
-	switch effect := effect.(type) {
-	case mail.Deliver:
-		if problem := c.take(effect.Output); problem != "" {
-			c.fail(fmt.Sprintf("wrong output: request %d %s", c.number, problem), nil)
-		}
-	case mail.Retire:
-		delete(c.clients, c.number)
-		*c.choicesLeft--
-		if *c.choicesLeft == 0 {
-			c.nextTurn(c)
-		}
+// Observe implements [tree.Client].
+func (*client) Observe(*request.Machine) {}
+
+// Deliver implements [tree.Client].
+func (c *client) Deliver(output messages.Output) {
+	c.progressed()
+	if problem := c.take(output); problem != "" {
+		c.fail(fmt.Sprintf("wrong output: request %d %s", c.number, problem), nil)
 	}
+}
+
+// Retire implements [tree.Client].
+func (c *client) Retire() {
+	c.progressed()
+	if !c.ended {
+		c.fail(fmt.Sprintf("wrong output: request %d went with no ending", c.number), nil)
+	}
+	delete(c.clients, c.number)
+	*c.choicesLeft--
+	if *c.choicesLeft == 0 {
+		c.nextTurn(c)
+	}
+}
+
+func (w *world) progressed() {
+	w.progressAt = w.clock.now
+	w.fruitlessRestarts = 0
 }
 
 // take returns what is wrong with some output, or "".
@@ -106,7 +116,7 @@ func (c *client) take(output messages.Output) string {
 	tokens := len(c.received)
 	c.clock.after(c.dice.upTo(c.readDelay), func() {
 		c.read = max(c.read, tokens)
-		c.send(mail.Request(c.number), mail.Read{Tokens: c.read})
+		c.Send(mail.Request(c.number), mail.Read{Tokens: c.read})
 	})
 	return ""
 }

@@ -1,95 +1,173 @@
 package sim
 
 import (
-	"troupe/actors/internal/machine"
+	"reflect"
+	"slices"
+
 	"troupe/actors/internal/mail"
+	"troupe/actors/internal/tree"
 	"troupe/tracing"
 )
 
-// crash is a panic that waits for an actor of some kind.
-type crash struct {
-	// actor is empty if none waits.
-	actor tracing.Actor
-	// at is where in the handling of a message it strikes.
-	at crashPoint
-	// firstMessage makes it wait for Born or Start, which are otherwise too rare.
-	firstMessage bool
-	// again makes the actor panic once more, on being told.
-	again bool
-}
-
-type crashPoint uint8
+// crashPoint is where in the handling of a message an actor panics.
+type crashPoint string
 
 const (
 	// beforeTransition loses the message.
-	beforeTransition crashPoint = iota
-	// afterTransition loses the effects, but not the change of state. Only the
-	// scheduler changes its state in place.
-	afterTransition
-	// inEffect loses one effect that is for the machine's own actor.
-	inEffect
+	beforeTransition crashPoint = "before a transition"
+	// halfway is at one of a transition's records, effects or checks.
+	halfway crashPoint = "halfway through a transition"
+	// inCheck lets only the first few records of a check pass, as a violation does.
+	inCheck crashPoint = "between two records of a check"
+	// afterTransition loses the effects, but not the change of state.
+	afterTransition crashPoint = "after a transition"
+	// inEffect is in one of the effects, or as the actor shows its state.
+	inEffect crashPoint = "in an effect"
 )
 
-// drawCrash leaves out what the engine is right to give up on, unless it is doomed:
-// a supervisor that crashes twice, or in an effect.
-func (w *world) drawCrash() crash {
-	d := w.dice
-	c := crash{
-		actor: oneOf(d, tracing.Request, tracing.Request, tracing.Transfer, tracing.Scheduler,
-			tracing.Worker, tracing.Keeper, tracing.Supervisor),
-		firstMessage: d.oneIn(3), again: d.oneIn(4),
-	}
-	switch c.actor {
-	case tracing.Scheduler:
-		c.at = oneOf(d, beforeTransition, afterTransition, inEffect)
-	case tracing.Worker, tracing.Keeper:
-		c.at = oneOf(d, beforeTransition, inEffect)
-	case tracing.Supervisor:
-		c.firstMessage, c.again = false, false
-	}
-	return c
+// The machines of these actors change their state in place, and do not outlive a
+// crash. Every other takes on its new state as the last thing that it does, once all
+// its records have passed. So only these can crash inCheck or afterTransition.
+var changeInPlace = []tracing.Actor{tracing.Scheduler}
+
+// occasion is a kind of actor with a kind of message.
+type occasion struct {
+	actor   tracing.Actor
+	message reflect.Type
 }
 
-// mayCrash panics if the waiting crash is due.
-func (a *actor) mayCrash(at crashPoint) {
-	c := a.world.crash
-	if c.actor != a.address.Actor || c.at != at {
+func (o occasion) String() string { return string(o.actor) + " on " + o.message.Name() }
+
+// probe crashes one actor now and then. It is a [tree.Probe].
+type probe struct {
+	world   *world
+	address mail.Address
+	// handling is the message of the latest transition.
+	handling mail.Message
+	// at is where that transition is to panic, or empty.
+	at crashPoint
+	// skip is how many such places it passes first.
+	skip int
+}
+
+func (w *world) newProbe(address mail.Address) tree.Probe { return &probe{world: w, address: address} }
+
+// Handling implements [tree.Probe].
+func (p *probe) Handling(message mail.Message) {
+	w := p.world
+	if crashed, ok := message.(mail.Crashed); ok {
+		w.requireInjected(&crashed.Failure)
+	}
+	p.handling = message
+	p.at = ""
+	w.transitioning = p
+	if !w.mayCrash() || !p.due() {
 		return
 	}
-	switch a.handling.(type) {
-	case mail.Born, mail.Start:
-		a.world.report.Counts[FirstMessageCrashes]++
-	default:
-		if c.firstMessage {
-			return
+	p.at = oneOf(w.dice, beforeTransition, halfway, halfway, inEffect)
+	p.skip = w.dice.IntN(oneOf(w.dice, 1, 3, 6))
+	if slices.Contains(changeInPlace, p.address.Actor) {
+		p.at = oneOf(w.dice, beforeTransition, halfway, halfway, inCheck, inCheck, afterTransition, inEffect)
+		p.skip = w.dice.IntN(oneOf(w.dice, 1, 4, 16))
+	}
+	if p.at == beforeTransition {
+		p.crash()
+	}
+}
+
+// mayCrash reports whether actors may panic now. One that does during the first
+// start ends the engine, so that is left to the runs that are meant to fail.
+func (w *world) mayCrash() bool {
+	return w.setting.CrashOneIn > 0 && (w.doomed || w.served && w.mayStrike())
+}
+
+// due draws whether the present transition is to crash. The chance falls with each
+// message of its kind, so rare messages get about as many crashes as common ones.
+func (p *probe) due() bool {
+	w := p.world
+	if crashed, ok := p.handling.(mail.Crashed); ok {
+		_, repeats := crashed.FirstLost()
+		return repeats < p.mostRepeats() && w.dice.oneIn(5)
+	}
+	key := occasion{p.address.Actor, reflect.TypeOf(p.handling)}
+	w.occasions[key]++
+	return w.dice.oneIn(w.setting.CrashOneIn * w.occasions[key])
+}
+
+// mostRepeats is how often the actor may crash again on being told of a crash. The
+// supervisor is right to give up after one repeat, and to drop its message after two.
+func (p *probe) mostRepeats() int {
+	switch {
+	case p.isSparedSupervisor():
+		return 0
+	case p.address == mail.Supervisor:
+		return 1
+	}
+	return 2
+}
+
+// isSparedSupervisor reports whether this is the supervisor of an engine that must not give up.
+func (p *probe) isSparedSupervisor() bool { return p.address == mail.Supervisor && !p.world.doomed }
+
+// Reach implements [tree.Probe].
+func (p *probe) Reach(point tree.Point) {
+	switch {
+	case p.at == "":
+	case point == tree.InTransition:
+		if p.at == halfway {
+			p.crashUnlessSkipped()
 		}
+	case point == tree.AfterTransition:
+		if p.at == afterTransition {
+			p.crash()
+		}
+	case point == tree.InOtherEffect && p.isSparedSupervisor():
+	case p.at == inEffect:
+		p.crashUnlessSkipped()
 	}
-	a.world.crash = crash{}
-	if c.again {
-		a.world.crash = crash{actor: c.actor}
+}
+
+func (p *probe) crashUnlessSkipped() {
+	if p.skip == 0 {
+		p.crash()
 	}
+	p.skip--
+}
+
+func (p *probe) crash() {
+	w := p.world
+	w.report.Counts["faults: panic "+string(p.at)]++
+	w.report.Crashes[occasion{p.address.Actor, reflect.TypeOf(p.handling)}.String()]++
+	switch p.handling.(type) {
+	case mail.Born, mail.Start:
+		w.report.Counts[FirstMessageCrashes]++
+	}
+	if c := w.clients[p.address.ID]; c != nil && p.address.Actor == tracing.Request {
+		// A request that loses an effect fails with no incident.
+		c.blamed++
+	}
+	p.at = ""
 	panic("injected panic")
 }
 
-// mayCrashInLaunch reports a launch that panics as an exit, as the server does.
-func (a *actor) mayCrashInLaunch() {
-	launched := false
-	defer func() {
-		if !launched {
-			a.world.send(a.address, mail.Exited{Status: "its launch panicked"})
-		}
-	}()
-	a.mayCrash(inEffect)
-	launched = true
+// Commit is the actors' way to the recorder. It may crash between two records.
+func (w *world) Commit(records []tracing.Record) *tracing.Violation {
+	p := w.transitioning
+	if p.at != inCheck {
+		return w.recorder.Commit(records)
+	}
+	passing := min(p.skip, len(records))
+	p.skip -= passing
+	violation := w.recorder.Commit(records[:passing])
+	if violation == nil && passing < len(records) {
+		p.crash()
+	}
+	return violation
 }
 
-// Step implements [machine.Machine]: it is the actor's machine, with crashes.
-func (a *actor) Step(message mail.Message, out *machine.Out) {
-	if crashed, ok := message.(mail.Crashed); ok && !a.world.expected(&crashed.Failure) {
-		a.world.fail(crashed.Failure.Cause+"\n"+crashed.Failure.Stack, crashed.Failure.Violation)
+// requireInjected fails the run unless it caused a failure itself.
+func (w *world) requireInjected(failure *mail.Failure) {
+	if !w.expected(failure) {
+		w.fail(failure.Cause+"\n"+failure.Stack, failure.Violation)
 	}
-	a.handling = message
-	a.mayCrash(beforeTransition)
-	a.machine.Step(message, out)
-	a.mayCrash(afterTransition)
 }

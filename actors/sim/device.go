@@ -64,9 +64,9 @@ func (r *rank) breakDevice(times int) {
 		// Only rank 0 reports logits.
 		r.ranks[0].device, r.device = r.device, r.ranks[0].device
 	case hangsAtStart:
-		oneOf(r.dice, &r.worker, &r.keeper).kill()
+		oneOf(r.dice, &r.worker, &r.keeper).Kill()
 	case weightsChanged:
-		r.keeper.kill()
+		r.keeper.Kill()
 	}
 }
 

@@ -19,7 +19,10 @@ type faults struct {
 	doomed, stopping bool
 	// nonFinite makes the next row find NaN in its first block.
 	nonFinite bool
-	crash     crash
+	// occasions counts the messages of each kind on which an actor could have crashed.
+	occasions map[occasion]int
+	// transitioning is the probe of the actor whose transition is the latest.
+	transitioning *probe
 	// brokenAfter is how many requests came before a device broke for good.
 	brokenAfter uint64
 	// canaryInFlight is set while the step is a full canary.
@@ -45,7 +48,7 @@ func injected(target messages.FaultTarget) fault {
 		if target == messages.FaultInvariant {
 			w.droppedHolds++
 		}
-		w.send(mail.Scheduler(w.status.Epoch), mail.Fault{Target: target})
+		w.Send(mail.Scheduler(w.status.Epoch), mail.Fault{Target: target})
 	}}
 }
 
@@ -56,18 +59,16 @@ func reported(name string, damage messages.Damage) fault {
 }
 
 var faultKinds = []fault{
-	{"worker killed", func(_ *world, r *rank) { r.worker.kill() }},
+	{"worker killed", func(_ *world, r *rank) { r.worker.Kill() }},
 	{"worker stopped", func(_ *world, r *rank) { r.worker.frozen = true }},
-	{"keeper killed", func(_ *world, r *rank) { r.keeper.kill() }},
+	{"keeper killed", func(_ *world, r *rank) { r.keeper.Kill() }},
 	{"keeper stopped", func(_ *world, r *rank) { r.keeper.frozen = true }},
 	{"non-finite logits", func(w *world, _ *rank) { w.nonFinite = true }},
-	{"cache reset", func(w *world, _ *rank) { w.send(mail.Scheduler(w.status.Epoch), mail.ResetCache{}) }},
+	{"cache reset", func(w *world, _ *rank) { w.Send(mail.Scheduler(w.status.Epoch), mail.ResetCache{Done: func() {}}) }},
 	{"device broken for a while", func(w *world, r *rank) { r.breakDevice(1 + w.dice.IntN(5)) }},
-	{"panic on any message", func(w *world, _ *rank) { w.crash = w.drawCrash() }},
-	{"panic on any message", func(w *world, _ *rank) { w.crash = w.drawCrash() }},
 	{"panic in any request", func(w *world, _ *rank) {
 		if live := slices.Sorted(maps.Keys(w.clients)); len(live) > 0 {
-			w.send(mail.Request(oneOf(w.dice, live...)), mail.Fault{})
+			w.Send(mail.Request(oneOf(w.dice, live...)), mail.Fault{})
 		}
 	}},
 	reported("Xid event", messages.DamageDevice), reported("memory error", messages.DamageMemory),
@@ -108,7 +109,7 @@ func (w *world) troubleStart() {
 	}
 	w.doomed = true
 	if w.dice.oneIn(2) {
-		w.crash = crash{actor: oneOf(w.dice, tracing.Supervisor, tracing.Keeper, tracing.Worker), firstMessage: true}
+		w.setting.CrashOneIn = 3
 	}
 	w.clock.after(w.dice.upTo(10*time.Millisecond), w.beginFinale)
 }
@@ -117,7 +118,7 @@ func (w *world) beginFinale() {
 	w.doomed = true
 	if w.setting.Finale == shutdown {
 		if w.dice.oneIn(2) {
-			w.ranks[0].keeper.kill()
+			w.ranks[0].keeper.Kill()
 		}
 		w.clock.after(w.dice.upTo(10*time.Millisecond), w.stop)
 		return

@@ -158,12 +158,14 @@ const plantedMain = `package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"troupe/actors/sim"
 )
 
 func main() {
+	debug.SetGCPercent(%d)
 	for seed := range uint64(%d) {
 		if _, err := sim.Run(seed, %d); err != nil && strings.Contains(err.Error(), "failed: "+os.Args[2]) {
 			fmt.Println(err)
@@ -185,7 +187,7 @@ func buildPlanted(t *testing.T) (binary string) {
 	}
 	internal, err := filepath.Abs("../internal")
 	check(err)
-	sources := map[string]string{filepath.Join(internal, "planted/main.go"): fmt.Sprintf(plantedMain, quickSeeds, quickRequests)}
+	sources := map[string]string{filepath.Join(internal, "planted/main.go"): fmt.Sprintf(plantedMain, gcPercent, quickSeeds, quickRequests)}
 	for _, p := range plants {
 		for _, e := range p.edits {
 			path := filepath.Join(internal, e.file)

@@ -25,16 +25,18 @@ type rank struct {
 
 func newRank(w *world, number int) *rank {
 	r := &rank{world: w, number: number}
-	r.keeper = process{world: w, address: mail.Keeper(number), serve: r.serveKeeper}
-	r.worker = process{world: w, address: mail.Worker(number), serve: r.serveWorker}
+	r.keeper = process{world: w, serve: r.serveKeeper}
+	r.worker = process{world: w, serve: r.serveWorker}
 	return r
 }
 
 // process is a child, one life after another.
 type process struct {
 	*world
-	address mail.Address
-	serve   func(messages.Frame)
+	// serve takes each frame but a Ping.
+	serve func(messages.Frame)
+	// tell sends news of the present life to its actor.
+	tell func(mail.Message)
 	// life numbers the processes, so that none runs what was meant for the last.
 	life          int
 	alive, frozen bool
@@ -43,20 +45,22 @@ type process struct {
 	lastWords *messages.Failure
 }
 
-func (p *process) do(effect mail.Message) {
-	switch effect := effect.(type) {
-	case mail.Launch:
-		p.life, p.alive, p.frozen, p.dying = p.life+1, true, false, false
-		p.send(p.address, mail.Launched{PID: p.life})
-		p.later(p.dice.upTo(20*time.Millisecond), func() { p.serve(effect.First) })
-	case mail.Write:
-		if ping, ok := effect.Frame.(*messages.Ping); ok {
-			p.later(p.dice.delay(), func() { p.say(&messages.Pong{Number: ping.Number}) })
-		} else {
-			p.later(p.dice.delay(), func() { p.serve(effect.Frame) })
-		}
-	case mail.Kill:
-		p.kill()
+func (p *process) launch(first messages.Frame, tell func(mail.Message)) {
+	p.life++
+	p.tell = tell
+	p.alive = true
+	p.frozen = false
+	p.dying = false
+	tell(mail.Launched{PID: p.life})
+	p.later(p.dice.upTo(20*time.Millisecond), func() { p.serve(first) })
+}
+
+// Write implements [tree.Process].
+func (p *process) Write(frame messages.Frame) {
+	if ping, ok := frame.(*messages.Ping); ok {
+		p.later(p.dice.delay(), func() { p.say(&messages.Pong{Number: ping.Number}) })
+	} else {
+		p.later(p.dice.delay(), func() { p.serve(frame) })
 	}
 }
 
@@ -70,10 +74,10 @@ func (p *process) later(wait time.Duration, work func()) {
 	})
 }
 
-func (p *process) say(frame messages.Frame) { p.send(p.address, mail.Received{Frame: frame}) }
+func (p *process) say(frame messages.Frame) { p.tell(mail.Received{Frame: frame}) }
 
-// kill takes a while, during which the process goes on writing.
-func (p *process) kill() {
+// Kill implements [tree.Process]. It takes a while, during which the process goes on writing.
+func (p *process) Kill() {
 	if !p.alive || p.dying {
 		return
 	}
@@ -82,8 +86,9 @@ func (p *process) kill() {
 		if p.lastWords != nil {
 			p.say(p.lastWords)
 		}
-		p.alive, p.lastWords = false, nil
-		p.send(p.address, mail.Exited{Status: "signal: killed"})
+		p.alive = false
+		p.lastWords = nil
+		p.tell(mail.Exited{Status: "signal: killed"})
 	})
 }
 
@@ -121,7 +126,7 @@ func (r *rank) copy(frame *messages.Copy) {
 	failsOneIn := 100
 	if frame.To == messages.Device && r.mayStrike() && r.dice.oneIn(20) {
 		failsOneIn = 2
-		r.worker.kill()
+		r.worker.Kill()
 	}
 	r.keeper.later(r.dice.upTo(oneOf(r.dice, time.Millisecond, time.Millisecond, 20*time.Millisecond, 80*time.Millisecond)), func() {
 		done := &messages.CopyDone{ID: frame.ID, Epoch: frame.Epoch}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"troupe/actors/internal/cache"
-	"troupe/actors/internal/scheduler"
 	"troupe/messages"
 )
 
@@ -31,11 +30,17 @@ const (
 // setting is what a seed draws before the run.
 type setting struct {
 	cache.Config
-	Scheduler             scheduler.Config
-	Clients, CreditTokens int
+	StallTokens, DraftBudgetTokens int
+	Clients, CreditTokens          int
 	// FaultEvery is the mean time between faults, or 0 for none.
 	FaultEvery time.Duration
-	Finale     finale
+	// CrashOneIn is the odds against a panic on the first message of each kind, or 0 for none.
+	CrashOneIn int
+	// InlinePercent is how often a sender runs an idle inline actor itself.
+	InlinePercent int
+	// ParallelPercent is how often any other idle actor runs before its sender goes on.
+	ParallelPercent int
+	Finale          finale
 }
 
 // dice draws the run's random choices.
@@ -61,13 +66,16 @@ func drawSetting(d dice) setting {
 		FaultEvery: oneOf(d, 0, 60*time.Millisecond, 300*time.Millisecond, time.Second),
 		Finale:     oneOf(d, finish, finish, finish, finish, shutdown, giveUp),
 	}
+	s.CrashOneIn = oneOf(d, 0, 20, 20, 6)
+	s.InlinePercent = oneOf(d, 100, 100, 50, 0)
+	s.ParallelPercent = oneOf(d, 0, 10, 50)
 	s.Layout = messages.Layout{
 		PageBytes: oneOf[int64](d, 1<<20, 32<<20), WindowTokens: oneOf(d, 16, 32, 40, 64),
 		PagesPerBlock: [messages.MaxGroups]int{1, oneOf(d, 1, 1, 5, 5, 10, 10, 0)},
 	}
 	s.Ranks, s.PrefixCaching = oneOf(d, 1, 1, 2, 2, 4), !d.oneIn(12)
-	s.MaxStepTokens, s.MaxStepRows, s.Scheduler.StallTokens = oneOf(d, largestImage, 64, 256), oneOf(d, 2, 8, 32), oneOf(d, 0, 0, 16)
-	s.DraftTokens, s.Scheduler.DraftBudgetTokens = oneOf(d, 0, 1, 4, 4, 8), oneOf(d, 16, 128)
+	s.MaxStepTokens, s.MaxStepRows, s.StallTokens = oneOf(d, largestImage, 64, 256), oneOf(d, 2, 8, 32), oneOf(d, 0, 0, 16)
+	s.DraftTokens, s.DraftBudgetTokens = oneOf(d, 0, 1, 4, 4, 8), oneOf(d, 16, 128)
 	// From a pool that barely fits one request to one that fits a dozen.
 	s.Pages[messages.Device] = s.Layout.PeakPages(oneOf(d, 128, 256), largestImage)*oneOf(d, 1, 1, 2, 3, 12) + d.IntN(10)
 	s.Pages[messages.Host] = s.Pages[messages.Device] * oneOf(d, 0, 1, 4, 8, 32) / 2

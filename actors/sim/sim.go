@@ -25,7 +25,9 @@ type Report struct {
 	Counts map[string]int
 	// Transitions has the rows of the transition tables that were recorded.
 	Transitions map[tracing.Actor]map[tracing.Transition]int
-	// Digest covers every record in order: equal digests are equal runs.
+	// Crashes counts the panics of each kind of actor on each kind of message.
+	Crashes map[string]int
+	// Digest covers all of every record, in order: equal digests are equal runs.
 	Digest uint64
 }
 
@@ -52,13 +54,15 @@ const (
 	TurnPreemptions     = "preemptions for another reply"
 	// ShortPrompts finished in a step that cut an older prompt short.
 	ShortPrompts = "short prompts beside a long one"
+	// InlineRuns handled a message in the middle of its sender's effects.
+	InlineRuns = "actors run by their sender"
 	// SharedStarts took their prompt from the slot of another choice.
 	SharedStarts = "starts from another choice"
 )
 
 // NewReport returns an empty report.
 func NewReport() *Report {
-	return &Report{Counts: map[string]int{}, Transitions: map[tracing.Actor]map[tracing.Transition]int{}}
+	return &Report{Counts: map[string]int{}, Crashes: map[string]int{}, Transitions: map[tracing.Actor]map[tracing.Transition]int{}}
 }
 
 func (r *Report) count(actor tracing.Actor, row tracing.Transition, times int) {
@@ -72,6 +76,9 @@ func (r *Report) count(actor tracing.Actor, row tracing.Transition, times int) {
 func (r *Report) Add(other *Report) {
 	for name, count := range other.Counts {
 		r.Counts[name] += count
+	}
+	for name, count := range other.Crashes {
+		r.Crashes[name] += count
 	}
 	for actor, rows := range other.Transitions {
 		for row, times := range rows {
@@ -159,7 +166,7 @@ func (w *world) fail(problem string, violation *tracing.Violation) {
 // Observe counts what happened.
 func (w *world) Observe(record *tracing.Record) {
 	r := w.report
-	r.Digest = mix(mix(r.Digest, uint64(w.clock.now)), record.ID<<16|uint64(len(record.Event))<<8|uint64(len(record.To)))
+	(*digest)(&r.Digest).addRecord(record)
 	if record.Event != "" {
 		r.count(record.Actor, tracing.Transition{From: record.From, Event: record.Event, To: record.To}, 1)
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"runtime/debug"
 	"testing"
 
 	"troupe/actors"
@@ -11,6 +12,14 @@ const (
 	quickSeeds    = 150
 	quickRequests = 150
 )
+
+// gcPercent trades memory for time. A run has a small heap and makes much garbage.
+const gcPercent = 400
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(gcPercent)
+	m.Run()
+}
 
 func TestQuickSeedsAreCleanAndReachEveryTransition(t *testing.T) {
 	total := NewReport()
@@ -24,10 +33,20 @@ func TestQuickSeedsAreCleanAndReachEveryTransition(t *testing.T) {
 	t.Log("\n", total)
 	for _, name := range []string{
 		DeviceHits, HostHits, SplitHits, Preemptions, CancelledTransfers, AcceptedDrafts, SingledOut, CanariesLost, FirstMessageCrashes, GaveUp,
-		PriorityPreemptions, TurnPreemptions, ShortPrompts, SharedStarts,
+		PriorityPreemptions, TurnPreemptions, ShortPrompts, SharedStarts, InlineRuns,
 	} {
 		if total.Counts[name] == 0 {
 			t.Errorf("no %s happened", name)
+		}
+	}
+	for _, at := range []crashPoint{beforeTransition, halfway, inCheck, afterTransition, inEffect} {
+		if total.Counts["faults: panic "+string(at)] == 0 {
+			t.Errorf("no actor crashed %s", at)
+		}
+	}
+	for _, rare := range []string{"supervisor on Born", "supervisor on Halted", "scheduler on Born", "transfer on Cancel", "keeper on Quiesce"} {
+		if total.Crashes[rare] == 0 {
+			t.Errorf("there was no crash of the %s", rare)
 		}
 	}
 	for _, table := range actors.Tables() {

@@ -66,7 +66,7 @@ func (r *rank) step(step *messages.Step) {
 func (r *rank) deviceFault(after time.Duration, damage messages.Damage) {
 	clear(r.memory[messages.Device])
 	r.worker.lastWords = &messages.Failure{Cause: "injected fault on the device", Damage: damage}
-	r.worker.later(after, r.worker.kill)
+	r.worker.later(after, r.worker.Kill)
 }
 
 // begin applies a row to its slot.

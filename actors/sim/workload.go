@@ -23,8 +23,11 @@ type workload struct {
 	// sentBeforeLoss is how many requests came before the latest step that was lost.
 	sentBeforeLoss uint64
 	// users still have requests to send.
-	users      int
+	users int
+	// filledPool is set once the last request, which needs every page, has been sent.
 	filledPool bool
+	// served is set once the first start has ended.
+	served bool
 }
 
 const (
@@ -35,6 +38,7 @@ const (
 func (w *world) statusChanged(before tracing.State) {
 	switch {
 	case before == tracing.Starting && w.status.State == tracing.Serving:
+		w.served = true
 		w.users = w.setting.Clients
 		for range w.users {
 			w.nextTurn(nil)
@@ -51,7 +55,7 @@ func (w *world) statusChanged(before tracing.State) {
 
 func (w *world) stop() {
 	w.stopping = true
-	w.send(mail.Supervisor, mail.Shutdown{})
+	w.Send(mail.Supervisor, mail.Shutdown{})
 }
 
 // nextTurn sends a user's next request, or ends the run after the last user's.
@@ -98,17 +102,15 @@ func (w *world) drawReply(last *client, prompts, choices int) []*messages.Reques
 // conclude checks that an idle engine holds nothing and can still give one
 // request the whole pool.
 func (w *world) conclude() {
-	var state messages.EngineState
-	w.scheduler.Describe(&state)
 	switch {
 	case w.stopping:
 	case w.doomed:
 		// Only a request shows some defects, and the last may have been cancelled.
 		w.users = 1
 		w.submit(&messages.Request{Prompt: w.words(1), MaxTokens: 1})
-	case w.status.State != tracing.Serving || state.Transfers > 0:
+	case w.status.State != tracing.Serving || w.state.Transfers > 0:
 		w.clock.after(time.Second, w.conclude)
-	case state.Holds > 0:
+	case w.state.Holds > 0:
 		w.fail("an idle engine has holds", nil)
 	case !w.filledPool:
 		w.filledPool, w.users = true, 1

@@ -32,16 +32,31 @@ type Envelope struct {
 
 // Out collects what one transition produces.
 type Out struct {
+	// Probe, if set, is called before each record, effect and check. The simulator
+	// panics in it, to crash a machine halfway through a transition.
+	Probe func()
+
 	recorder Recorder
-	records  []tracing.Record
-	effects  []Envelope
+	// records have not been checked yet.
+	records []tracing.Record
+	// effects are those of the present transition.
+	effects []Envelope
 }
 
 // NewOut returns an Out that gives its records to recorder.
 func NewOut(recorder Recorder) *Out { return &Out{recorder: recorder} }
 
 // Record adds a record.
-func (o *Out) Record(record tracing.Record) { o.records = append(o.records, record) }
+func (o *Out) Record(record tracing.Record) {
+	o.probe()
+	o.records = append(o.records, record)
+}
+
+func (o *Out) probe() {
+	if o.Probe != nil {
+		o.Probe()
+	}
+}
 
 // Unchecked returns the last record if the checker has not seen it yet, or else
 // nil. Its detail may still be added to.
@@ -57,11 +72,12 @@ func (o *Out) Send(to mail.Address, message mail.Message) { o.SendAfter(0, to, m
 
 // SendAfter adds a message that waits before it is sent.
 func (o *Out) SendAfter(wait time.Duration, to mail.Address, message mail.Message) {
+	o.probe()
 	o.effects = append(o.effects, Envelope{To: to, Message: message, After: wait})
 }
 
 // Do adds an effect for the machine's own actor.
-func (o *Out) Do(effect mail.Message) { o.effects = append(o.effects, Envelope{Message: effect}) }
+func (o *Out) Do(effect mail.Message) { o.SendAfter(0, mail.Address{}, effect) }
 
 // Check gives the records so far to the checker, and panics with a violation.
 // Run does this last; a machine does it earlier if it is about to act on them.
@@ -69,6 +85,7 @@ func (o *Out) Check() {
 	if len(o.records) == 0 {
 		return
 	}
+	o.probe()
 	violation := o.recorder.Commit(o.records)
 	clear(o.records)
 	o.records = o.records[:0]

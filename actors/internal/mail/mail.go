@@ -47,8 +47,8 @@ func Keeper(rank int) Address { return Address{Actor: tracing.Keeper, ID: uint64
 type Born struct{ letter }
 
 // Crashed tells a machine that its last transition panicked or broke an
-// invariant, and so had no effects. Or one of its effects panicked, and only the
-// others happened.
+// invariant, and so had no effects. Or one of its effects was lost to a panic, and
+// only the others happened. A message to another actor is never lost that way.
 type Crashed struct {
 	letter
 	Failure Failure

@@ -1,0 +1,102 @@
+// Package mailbox gives the server's actors their mailboxes, by address.
+//
+// This is all that troupe uses protoactor for: a queue for each actor, and running
+// one of its messages at a time. Its supervision is not used, since its restart
+// would revive an actor that is being stopped. No panic reaches it, and no actor
+// has a parent. What to replace after a failure is for package supervisor to decide.
+package mailbox
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"troupe/actors/internal/mail"
+)
+
+// throughput is how many messages an actor takes before it yields its core.
+const throughput = 300
+
+// System is the server's tree.Runtime. It is safe for concurrent use.
+type System struct {
+	actors *actor.ActorSystem
+
+	// mu guards pids.
+	mu sync.RWMutex
+	// pids has each open mailbox.
+	pids map[mail.Address]*actor.PID
+}
+
+// NewSystem returns a system with no mailboxes. Shutdown must follow.
+func NewSystem() *System {
+	// Failures reach the log as incidents, with far more to go on.
+	silent := actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) })
+	return &System{actors: actor.NewActorSystem(silent), pids: map[mail.Address]*actor.PID{}}
+}
+
+// Open makes a mailbox, whose first message is [mail.Born]. If inline is set, whoever
+// sends to it while it is idle runs receive. Receive must not panic.
+func (s *System) Open(address mail.Address, inline bool, receive func(mail.Message)) {
+	runner := &dispatcher{}
+	defer runner.inline.Store(inline)
+	props := actor.PropsFromFunc(func(ctx actor.Context) {
+		switch message := ctx.Message().(type) {
+		case *actor.Started:
+			receive(mail.Born{})
+		case mail.Message:
+			receive(message)
+		}
+	}, actor.WithDispatcher(runner))
+	// Whoever the new actor writes to may answer at once, so hold their sends
+	// until its address is known.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pids[address] = s.actors.Root.Spawn(props)
+}
+
+// Send puts a message in a mailbox. Mail for an address that has none is dropped.
+func (s *System) Send(to mail.Address, message mail.Message) {
+	s.mu.RLock()
+	pid := s.pids[to]
+	s.mu.RUnlock()
+	if pid != nil {
+		s.actors.Root.Send(pid, message)
+	}
+}
+
+// Close drops a mailbox and its mail. A message that is being handled is finished.
+func (s *System) Close(address mail.Address) {
+	s.mu.Lock()
+	pid := s.pids[address]
+	delete(s.pids, address)
+	s.mu.Unlock()
+	if pid != nil {
+		s.actors.Root.Stop(pid)
+	}
+}
+
+// After runs work on a goroutine of its own once wait has passed.
+func (*System) After(wait time.Duration, work func()) { time.AfterFunc(wait, work) }
+
+// Shutdown ends the system.
+func (s *System) Shutdown() { s.actors.Shutdown() }
+
+// dispatcher runs a mailbox that has got mail.
+type dispatcher struct {
+	// inline is set only once the actor has been spawned, since that happens under
+	// the system's lock.
+	inline atomic.Bool
+}
+
+func (d *dispatcher) Schedule(run func()) {
+	if d.inline.Load() {
+		run()
+	} else {
+		go run()
+	}
+}
+
+func (*dispatcher) Throughput() int { return throughput }

@@ -1,0 +1,99 @@
+package tree
+
+import (
+	"troupe/actors/internal/cache"
+	"troupe/actors/internal/mail"
+	"troupe/actors/internal/request"
+	"troupe/actors/internal/scheduler"
+	"troupe/actors/internal/shared"
+	"troupe/actors/internal/supervisor"
+	"troupe/actors/internal/transfer"
+	"troupe/messages"
+	"troupe/tracing"
+)
+
+func (t *Tree) supervisor() role {
+	return role{
+		machine: supervisor.New(supervisor.Config{Setup: t.Setup, PageBytes: t.Layout.PageBytes, MaxRestarts: t.MaxRestarts}),
+		do: func(effect mail.Message) {
+			switch effect := effect.(type) {
+			case mail.StartScheduler:
+				t.spawn(mail.Scheduler(effect.Epoch), t.scheduler(effect))
+			case mail.StopScheduler:
+				t.stopEpoch(effect.Epoch)
+			case mail.Status:
+				t.Front.Publish(effect)
+			case mail.Loading:
+				t.Front.Loading(effect)
+			case mail.Reloading:
+				t.Front.Reloading()
+			}
+		},
+	}
+}
+
+func (t *Tree) scheduler(start mail.StartScheduler) role {
+	kv := cache.New(start.Epoch, cache.Config{
+		Layout: t.Layout, Ranks: t.Setup.Ranks(), Pages: start.Pages, PrefixCaching: t.PrefixCaching,
+		MaxStepTokens: t.Setup.MaxStepTokens, MaxStepRows: t.Setup.MaxStepRows, DraftTokens: t.Setup.DraftTokens,
+	})
+	m := scheduler.New(start.Epoch, scheduler.Config{StallTokens: t.StallTokens, DraftBudgetTokens: t.DraftBudgetTokens}, kv)
+	describe := m.Describe
+	return role{
+		machine: m,
+		inline:  true,
+		observe: func() {
+			// A halted scheduler may linger beside the next epoch's.
+			if m.State != tracing.Halted {
+				t.Front.Describe(describe)
+			}
+		},
+		do: func(effect mail.Message) {
+			switch effect := effect.(type) {
+			case mail.StartTransfer:
+				t.spawn(mail.Transfer(start.Epoch, effect.Copy.ID), role{machine: transfer.New(effect.Copy, t.Setup.Ranks())})
+			case mail.Acknowledge:
+				effect.Done()
+			}
+		},
+	}
+}
+
+// Choice is one request, as its actor is given it.
+type Choice struct {
+	Number  uint64
+	Request messages.Request
+	// Prompt is shared with the other choices of the request's prompt.
+	Prompt *shared.Prompt
+	// Poison is the fault that this request causes (fault injection).
+	Poison messages.FaultTarget
+}
+
+// lostEnding stands in for an ending that was lost, perhaps with the last tokens.
+var lostEnding = messages.Ending{Reason: messages.ReasonError, Cause: "the request failed while its last output was handed over"}
+
+// Submit starts the actor of a request.
+func (t *Tree) Submit(choice Choice, client Client) {
+	m := request.New(request.Config{
+		Number: choice.Number, Request: choice.Request, Prompt: choice.Prompt, Poison: choice.Poison,
+		CreditTokens: t.CreditTokens, PrefixCaching: t.PrefixCaching,
+	})
+	t.spawn(mail.Request(choice.Number), role{
+		machine: m,
+		observe: func() { client.Observe(m) },
+		do: func(effect mail.Message) {
+			switch effect := effect.(type) {
+			case mail.Deliver:
+				client.Deliver(effect.Output)
+			case mail.Retire:
+				client.Retire()
+			}
+		},
+		lost: func(effect mail.Message) {
+			// The machine ends only once, so it will not make another ending.
+			if deliver, ok := effect.(mail.Deliver); ok && deliver.Output.Ending != nil {
+				client.Deliver(messages.Output{Ending: new(lostEnding)})
+			}
+		},
+	})
+}

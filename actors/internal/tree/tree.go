@@ -1,0 +1,97 @@
+package tree
+
+import (
+	"sync"
+	"time"
+
+	"troupe/actors/internal/machine"
+	"troupe/actors/internal/mail"
+	"troupe/messages"
+)
+
+// Config is what the actors need to know, and what they run on.
+type Config struct {
+	Setup  messages.Setup
+	Layout messages.Layout
+	// These are as in the engine's configuration.
+	PrefixCaching                  bool
+	StallTokens, DraftBudgetTokens int
+	WorkerTimeout                  time.Duration
+	MaxRestarts                    int
+	// CreditTokens is how far a request may run ahead of its client.
+	CreditTokens int
+
+	Recorder machine.Recorder
+	Runtime  Runtime
+	Launcher Launcher
+	Front    Front
+	// Probe, if set, returns the probe of a new actor.
+	Probe func(mail.Address) Probe
+}
+
+// Tree is the actors of one engine. Its methods may be called from any goroutine.
+type Tree struct {
+	Config
+
+	// mu guards the two fields below.
+	mu sync.Mutex
+	// ofEpoch has the live actors whose address has an epoch.
+	ofEpoch map[mail.Address]bool
+	// stoppedEpoch is the latest epoch that has been stopped.
+	stoppedEpoch uint64
+}
+
+// New returns a tree with no actors yet.
+func New(config Config) *Tree { return &Tree{Config: config, ofEpoch: map[mail.Address]bool{}} }
+
+// Start makes the actors that last as long as the engine. The supervisor starts the rest.
+func (t *Tree) Start() {
+	for rank := range t.Setup.Ranks() {
+		t.spawn(mail.Keeper(rank), t.keeper(rank))
+		t.spawn(mail.Worker(rank), t.worker(rank))
+	}
+	t.spawn(mail.Supervisor, t.supervisor())
+}
+
+// spawn starts an actor, unless its epoch has been stopped.
+func (t *Tree) spawn(address mail.Address, r role) {
+	a := &actor{role: r, tree: t, address: address, out: machine.NewOut(t.Recorder)}
+	if t.Probe != nil {
+		a.probe = t.Probe(address)
+		a.out.Probe = func() { a.probe.Reach(InTransition) }
+	}
+	if address.Epoch > 0 {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if address.Epoch <= t.stoppedEpoch {
+			return
+		}
+		t.ofEpoch[address] = true
+	}
+	t.Runtime.Open(address, r.inline, a.receive)
+}
+
+func (t *Tree) stop(address mail.Address) {
+	t.Runtime.Close(address)
+	if address.Epoch > 0 {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.ofEpoch, address)
+	}
+}
+
+// stopEpoch stops every actor of an epoch, and lets no more of them start.
+func (t *Tree) stopEpoch(epoch uint64) {
+	var addresses []mail.Address
+	t.mu.Lock()
+	t.stoppedEpoch = max(t.stoppedEpoch, epoch)
+	for address := range t.ofEpoch {
+		if address.Epoch <= epoch {
+			addresses = append(addresses, address)
+		}
+	}
+	t.mu.Unlock()
+	for _, address := range addresses {
+		t.stop(address)
+	}
+}

@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"troupe/actors/internal/mail"
+)
+
+// mailbox is one actor's. Its mail is read after random delays, or at once by
+// whoever sends it, in the middle of the sender's effects.
+type mailbox struct {
+	receive func(mail.Message)
+	// inline is as in [tree.Runtime].
+	inline bool
+	// mail is not empty while the actor runs or is about to: it includes the message
+	// being handled.
+	mail   []mail.Message
+	closed bool
+}
+
+// Open implements [tree.Runtime].
+func (w *world) Open(address mail.Address, inline bool, receive func(mail.Message)) {
+	m := &mailbox{receive: receive, inline: inline, mail: []mail.Message{mail.Born{}}}
+	w.mailboxes[address] = m
+	w.wake(m)
+}
+
+// Send implements [tree.Runtime].
+func (w *world) Send(to mail.Address, message mail.Message) {
+	m := w.mailboxes[to]
+	if m == nil {
+		return
+	}
+	w.countMail(message)
+	m.mail = append(m.mail, message)
+	switch {
+	case len(m.mail) > 1:
+		// It is running, or has been woken.
+	case w.runsAtOnce(m):
+		w.report.Counts[InlineRuns]++
+		for m.readOne() {
+		}
+	default:
+		w.wake(m)
+	}
+}
+
+// runsAtOnce decides whether an idle actor runs before its sender's next effect. In
+// the server an inline one always does, and any other may, on another core.
+func (w *world) runsAtOnce(m *mailbox) bool {
+	if m.inline {
+		return w.dice.IntN(100) < w.setting.InlinePercent
+	}
+	return w.dice.IntN(100) < w.setting.ParallelPercent
+}
+
+func (w *world) wake(m *mailbox) {
+	w.clock.after(w.dice.delay(), func() {
+		if m.readOne() {
+			w.wake(m)
+		}
+	})
+}
+
+// readOne handles the oldest message, and reports whether another waits.
+func (m *mailbox) readOne() bool {
+	if m.closed {
+		return false
+	}
+	m.receive(m.mail[0])
+	m.mail = slices.Delete(m.mail, 0, 1)
+	return len(m.mail) > 0
+}
+
+// Close implements [tree.Runtime].
+func (w *world) Close(address mail.Address) {
+	if m := w.mailboxes[address]; m != nil {
+		m.closed = true
+		delete(w.mailboxes, address)
+	}
+}
+
+// After implements [tree.Runtime].
+func (w *world) After(wait time.Duration, work func()) { w.clock.after(wait, work) }
