@@ -22,8 +22,12 @@ const (
 // run reads the records and does all that happens by the clock, until Close.
 func (m *Monitor) run(statsEvery time.Duration, start metrics.Totals) {
 	defer close(m.stopped)
-	ticks, seconds, stats := time.Tick(tickEvery), time.Tick(time.Second), time.Tick(statsEvery)
-	sampled, logged, loggedAt := start, start, time.Now()
+	ticks := time.Tick(tickEvery)
+	seconds := time.Tick(time.Second)
+	stats := time.Tick(statsEvery)
+	sampled := start
+	logged := start
+	loggedAt := time.Now()
 	for {
 		select {
 		case <-m.inbox.wake:
@@ -54,7 +58,8 @@ func (m *Monitor) sample(before *metrics.Totals, now time.Time) metrics.Totals {
 }
 
 func (m *Monitor) logStats(before *metrics.Totals, elapsed time.Duration) metrics.Totals {
-	totals, level := m.totals(), slog.LevelInfo
+	totals := m.totals()
+	level := slog.LevelInfo
 	if totals.IdleSince(before) {
 		level = slog.LevelDebug
 	}
@@ -87,9 +92,11 @@ func (m *Monitor) logIncident(incident report.Incident) {
 		slog.Int("requests_touched", incident.RequestsTouched), slog.Any("request_ids", ids),
 		slog.Float64("recovery_seconds", took.Round(time.Microsecond).Seconds()),
 		slog.String("trace_id", incident.TraceID), slog.String("advice", incident.Advice))
-	level, message := slog.LevelWarn, "Recovered from an incident"
+	level := slog.LevelWarn
+	message := "Recovered from an incident"
 	if incident.Outcome != report.Recovered {
-		level, message = slog.LevelError, "Did not recover from an incident"
+		level = slog.LevelError
+		message = "Did not recover from an incident"
 		if incident.Stack != "" {
 			// The process may be about to exit, and /debug/incidents with it.
 			fields = append(fields, slog.String("stack", incident.Stack))

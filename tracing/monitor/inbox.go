@@ -27,7 +27,9 @@ type inbox struct {
 	// dropped counts the records that found the queue full, or whose reader panicked.
 	dropped atomic.Int64
 
-	mutex   sync.Mutex
+	// mutex guards the fields below.
+	mutex sync.Mutex
+	// waiting has the records that have not been read, in order.
 	waiting []entry
 	// overflowed is set if records after the waiting ones were dropped.
 	overflowed bool
@@ -35,6 +37,7 @@ type inbox struct {
 
 // entry is a record that waits to be read.
 type entry struct {
+	// record is a copy of the one that passed.
 	record tracing.Record
 	// recent has the records that led up to an incident.
 	recent []tracing.Record
@@ -69,7 +72,8 @@ func (in *inbox) Observe(record *tracing.Record) {
 func (in *inbox) take(spare []entry) (entries []entry, overflowed bool) {
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
-	entries, overflowed = in.waiting, in.overflowed
+	entries = in.waiting
+	overflowed = in.overflowed
 	in.waiting = spare
 	in.overflowed = false
 	return entries, overflowed

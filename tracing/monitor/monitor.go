@@ -28,12 +28,19 @@ import (
 
 // Config is what a Monitor needs.
 type Config struct {
+	// Checker judges each record.
 	Checker tracing.Checker
-	Logger  *slog.Logger
+	// Logger takes the incidents and the periodic lines.
+	Logger *slog.Logger
 
-	Version, ModelName string
-	Setup              messages.Setup
-	PrefixCaching      bool
+	// Version is troupe's.
+	Version string
+	// ModelName is the name under which the model is served.
+	ModelName string
+	// Setup is what the children are told.
+	Setup messages.Setup
+	// PrefixCaching is set if requests may reuse blocks.
+	PrefixCaching bool
 
 	// OTLPEndpoint is --otlp-traces-endpoint. The OTEL_* variables are read too.
 	OTLPEndpoint string
@@ -47,32 +54,50 @@ type Config struct {
 
 // Monitor is safe for concurrent use.
 type Monitor struct {
-	modelName, version string
+	// modelName is the name under which the model is served.
+	modelName string
+	// version is troupe's.
+	version string
 
-	logger   *slog.Logger
+	// logger takes the incidents and the periodic lines.
+	logger *slog.Logger
+	// recorder is the engine's way in.
 	recorder *tracing.Recorder
-	handler  http.Handler
+	// handler serves /metrics.
+	handler http.Handler
 	// droppedLogLines may be nil.
 	droppedLogLines func() int64
-	// exporter and publisher are nil unless configured.
-	exporter  *spans.Exporter
+	// exporter sends the traces, or is nil.
+	exporter *spans.Exporter
+	// publisher sends the KV events, or is nil.
 	publisher *kvevents.Publisher
 
+	// inbox queues the records.
 	inbox inbox
+	// guard contains a panic in reading them.
 	guard *contain.Guard
 
-	// mutex is held while records are read, so others copy and then let go.
+	// mutex guards the fields down to [Monitor.activity]. It is held while records are read,
+	// so others copy and then let go.
 	mutex sync.Mutex
-	// reading is the record being read, and spare an empty queue for the inbox.
+	// reading is the record being read.
 	reading *entry
-	spare   []entry
+	// spare is an empty queue for the inbox.
+	spare []entry
 
-	journal  *journal.Journal
-	metrics  *metrics.Metrics
+	// journal has the histories of requests and incidents.
+	journal *journal.Journal
+	// metrics has the counters, gauges and histograms.
+	metrics *metrics.Metrics
+	// activity has a sample for each of the last seconds.
 	activity []report.Sample
 
-	stop, stopped chan struct{}
-	closing       sync.Once
+	// stop is closed by [Monitor.Close].
+	stop chan struct{}
+	// stopped is closed once the last record has been read.
+	stopped chan struct{}
+	// closing makes a second call of [Monitor.Close] do nothing.
+	closing sync.Once
 }
 
 // Start returns a running Monitor, or an error that names the setting to change.
@@ -83,10 +108,12 @@ func Start(config Config) (*Monitor, error) {
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	var err error
-	if m.publisher, err = kvevents.Start(config.KVEvents, config.Logger); err != nil {
+	m.publisher, err = kvevents.Start(config.KVEvents, config.Logger)
+	if err != nil {
 		return nil, err
 	}
-	if m.exporter, err = spans.Start(config.OTLPEndpoint, config.Version, config.Logger); err != nil {
+	m.exporter, err = spans.Start(config.OTLPEndpoint, config.Version, config.Logger)
+	if err != nil {
 		m.closeOutputs(context.Background())
 		return nil, err
 	}

@@ -23,10 +23,26 @@ import (
 
 // Span is a span as it was received. Ids are in hex, and values in text.
 type Span struct {
-	TraceID, ID, ParentID string
-	Name, Scope, Service  string
-	Server, Failed        bool
-	Start, End            time.Time
+	// TraceID is the id of its trace.
+	TraceID string
+	// ID is its own.
+	ID string
+	// ParentID is that of its parent, or empty.
+	ParentID string
+	// Name is the span's.
+	Name string
+	// Scope is the name of its instrumentation scope.
+	Scope string
+	// Service is the resource's service.name.
+	Service string
+	// Server is set if that is the span's kind.
+	Server bool
+	// Failed is set if its status is an error.
+	Failed bool
+	// Start is when it began.
+	Start time.Time
+	// End is when it ended.
+	End time.Time
 	// Attributes has the span's own, and its events' under "EVENT/KEY".
 	Attributes map[string]string
 	// Links has the ids of the linked spans.
@@ -65,7 +81,8 @@ func (all Spans) Names() (names []string) {
 func (all Spans) Gap(parent Span) (widest time.Duration) {
 	end := parent.Start
 	for _, child := range all.Under(parent) {
-		widest, end = max(widest, child.Start.Sub(end).Abs()), child.End
+		widest = max(widest, child.Start.Sub(end).Abs())
+		end = child.End
 	}
 	return max(widest, parent.End.Sub(end).Abs())
 }
@@ -73,12 +90,17 @@ func (all Spans) Gap(parent Span) (widest time.Duration) {
 // Collector keeps all that it is sent.
 type Collector struct {
 	collector.UnimplementedTraceServiceServer
-	// GRPC and HTTP are its endpoints.
-	GRPC, HTTP string
+	// GRPC is its endpoint for gRPC.
+	GRPC string
+	// HTTP is its endpoint for HTTP.
+	HTTP string
 
+	// mutex guards the fields below.
 	mutex sync.Mutex
+	// spans has every span so far.
 	spans Spans
-	raw   []byte
+	// raw has the bytes of every batch.
+	raw []byte
 }
 
 // Start returns a Collector that stops when the test ends.
@@ -95,7 +117,8 @@ func Start(t testing.TB) *Collector {
 	routes.HandleFunc("POST /v1/traces", c.exportHTTP)
 	web := httptest.NewServer(routes)
 	t.Cleanup(web.Close)
-	c.GRPC, c.HTTP = listener.Addr().String(), web.URL+"/v1/traces"
+	c.GRPC = listener.Addr().String()
+	c.HTTP = web.URL + "/v1/traces"
 	return c
 }
 
@@ -159,7 +182,8 @@ func (c *Collector) Export(_ context.Context, request *collector.ExportTraceServ
 		for _, scope := range resource.ScopeSpans {
 			for _, received := range scope.Spans {
 				span := convert(received)
-				span.Scope, span.Service = scope.Scope.Name, service
+				span.Scope = scope.Scope.Name
+				span.Service = service
 				c.spans = append(c.spans, span)
 			}
 		}

@@ -20,25 +20,34 @@ type Source interface {
 // Incident is one restart.
 type Incident struct {
 	// ID counts the incidents of all scopes from 1.
-	ID    uint64    `json:"id"`
-	Time  time.Time `json:"time"`
-	Scope string    `json:"scope"`
-	Cause string    `json:"cause"`
+	ID uint64 `json:"id"`
+	// Time is when it began.
+	Time time.Time `json:"time"`
+	// Scope is "request", "worker" or "engine".
+	Scope string `json:"scope"`
+	// Cause says what failed.
+	Cause string `json:"cause"`
 	// Invariant is 0 unless a broken one was the cause.
-	Invariant     int     `json:"invariant"`
-	InvariantName string  `json:"invariant_name"`
-	Outcome       Outcome `json:"outcome"`
+	Invariant int `json:"invariant"`
+	// InvariantName is that invariant's short name.
+	InvariantName string `json:"invariant_name"`
+	// Outcome says how the incident ended, or that it has not.
+	Outcome Outcome `json:"outcome"`
 	// RecoverySeconds is the time so far while the incident is open.
 	RecoverySeconds float64 `json:"recovery_seconds"`
-	// Requests lists the first of the RequestsTouched.
-	RequestsTouched int       `json:"requests_touched"`
-	Requests        []Touched `json:"requests"`
-	Advice          string    `json:"advice"`
-	TraceID         string    `json:"trace_id"`
-	Stack           string    `json:"stack,omitempty"`
-	// History has the transitions of what a broken invariant names, and
-	// Transitions the last ones of the whole engine. Both are oldest first.
-	History     []string `json:"history,omitempty"`
+	// RequestsTouched counts the requests that it interrupted.
+	RequestsTouched int `json:"requests_touched"`
+	// Requests lists the first of those.
+	Requests []Touched `json:"requests"`
+	// Advice says what an operator should do.
+	Advice string `json:"advice"`
+	// TraceID is that of the restart's trace.
+	TraceID string `json:"trace_id"`
+	// Stack is set after a panic.
+	Stack string `json:"stack,omitempty"`
+	// History has the transitions of what a broken invariant names, oldest first.
+	History []string `json:"history,omitempty"`
+	// Transitions has the last ones of the whole engine, oldest first.
 	Transitions []string `json:"transitions"`
 }
 
@@ -55,47 +64,69 @@ const (
 
 // Touched names a request that an incident interrupted.
 type Touched struct {
-	Number  uint64 `json:"number"`
-	ID      string `json:"id"`
+	// Number is the engine's number for the request.
+	Number uint64 `json:"number"`
+	// ID is that of its reply.
+	ID string `json:"id"`
+	// TraceID is that of its trace.
 	TraceID string `json:"trace_id"`
 }
 
 // Request sums up one choice of one reply.
 type Request struct {
-	// Number is the engine's, and unlike ID is unique.
-	Number  uint64    `json:"number"`
-	ID      string    `json:"id"`
-	Choice  int       `json:"choice"`
-	TraceID string    `json:"trace_id"`
+	// Number is the engine's, and unlike [Request.ID] is unique.
+	Number uint64 `json:"number"`
+	// ID is that of the reply.
+	ID string `json:"id"`
+	// Choice is the request's index among its prompt's choices.
+	Choice int `json:"choice"`
+	// TraceID is that of its trace.
+	TraceID string `json:"trace_id"`
+	// Arrived is when the HTTP request came.
 	Arrived time.Time `json:"arrived"`
-	State   string    `json:"state"`
+	// State is that of its actor.
+	State string `json:"state"`
 	// Reason is empty until the request has its ending.
-	Reason       string `json:"reason"`
-	PromptTokens int    `json:"prompt_tokens"`
-	CachedTokens int    `json:"cached_tokens"`
-	OutputTokens int    `json:"output_tokens"`
-	Preemptions  int    `json:"preemptions"`
-	Restarts     int    `json:"restarts"`
+	Reason string `json:"reason"`
+	// PromptTokens is the length of its prompt.
+	PromptTokens int `json:"prompt_tokens"`
+	// CachedTokens is how much of that came from either tier.
+	CachedTokens int `json:"cached_tokens"`
+	// OutputTokens counts the tokens that were delivered.
+	OutputTokens int `json:"output_tokens"`
+	// Preemptions counts the times that it gave up its blocks.
+	Preemptions int `json:"preemptions"`
+	// Restarts counts the incidents that interrupted it.
+	Restarts int `json:"restarts"`
 	// FirstTokenSeconds is 0 until there is a token.
 	FirstTokenSeconds float64 `json:"first_token_seconds"`
-	Seconds           float64 `json:"seconds"`
+	// Seconds runs from its arrival to its ending, or to now.
+	Seconds float64 `json:"seconds"`
 }
 
-// Span is a stretch of time in a request's life, as its trace has it.
+// Span is a period of time in a request's life, as its trace has it.
 type Span struct {
-	Name       string            `json:"name"`
-	Start      time.Time         `json:"start"`
-	Seconds    float64           `json:"seconds"`
-	Error      string            `json:"error,omitempty"`
+	// Name says what happened.
+	Name string `json:"name"`
+	// Start is when it began.
+	Start time.Time `json:"start"`
+	// Seconds is how long it took.
+	Seconds float64 `json:"seconds"`
+	// Error is empty unless it failed.
+	Error string `json:"error,omitempty"`
+	// Attributes describe it.
 	Attributes map[string]string `json:"attributes,omitempty"`
 	// Events are spans of no length.
-	Events   []Span `json:"events,omitempty"`
+	Events []Span `json:"events,omitempty"`
+	// Children lie within it.
 	Children []Span `json:"children,omitempty"`
 }
 
 // Activity says what is served, and how that has been going.
 type Activity struct {
-	Model   string `json:"model"`
+	// Model is the name under which the model is served.
+	Model string `json:"model"`
+	// Version is troupe's.
 	Version string `json:"version"`
 	// PagesPerBlock has the full group, then the window group.
 	PagesPerBlock []int `json:"pages_per_block"`
@@ -105,13 +136,18 @@ type Activity struct {
 
 // Sample is the engine's work in one second.
 type Sample struct {
+	// Time is the end of the second.
 	Time time.Time `json:"time"`
 	// PromptTokens leaves out cached tokens.
 	PromptTokens int `json:"prompt_tokens"`
+	// OutputTokens counts the tokens that were delivered.
 	OutputTokens int `json:"output_tokens"`
-	// The latencies are means, and 0 if nothing was measured.
+	// FirstTokenSeconds is the mean time to a first token, or 0 if there was none.
 	FirstTokenSeconds float64 `json:"first_token_seconds"`
-	TokenGapSeconds   float64 `json:"token_gap_seconds"`
-	Running           int     `json:"running"`
-	Waiting           int     `json:"waiting"`
+	// TokenGapSeconds is the mean time between later ones, or 0 if there was none.
+	TokenGapSeconds float64 `json:"token_gap_seconds"`
+	// Running counts the requests that were running at the end.
+	Running int `json:"running"`
+	// Waiting counts those that were waiting.
+	Waiting int `json:"waiting"`
 }

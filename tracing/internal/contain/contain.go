@@ -12,9 +12,10 @@ import (
 // Guard runs the work of one part. It is safe for concurrent use.
 type Guard struct {
 	// part names what is lost after a panic, such as "KV events".
-	part   string
+	part string
+	// logger takes the first panic.
 	logger *slog.Logger
-	// panics counts them. Only the first is logged, since a bug tends to repeat.
+	// panics counts the panics. Only the first is logged, since a bug tends to repeat.
 	panics atomic.Int64
 }
 

@@ -14,37 +14,55 @@ import (
 )
 
 const (
-	keptIncidents, unreportedIncidents = 64, 1024
+	// keptIncidents bounds [Journal.incidents].
+	keptIncidents = 64
+	// unreportedIncidents bounds [Journal.unreported].
+	unreportedIncidents = 1024
 	// IncidentRecords is how many of the flight recorder's an incident keeps.
 	IncidentRecords = 128
-	listedRequests  = 32
-	maxStages       = 64
+	// listedRequests bounds [Incident.requests].
+	listedRequests = 32
+	// maxStages bounds [Incident.stages].
+	maxStages = 64
 	// settleTime lets requests say that they were touched, which they may do just
 	// after a quick recovery, before the incident is reported.
 	settleTime = 100 * time.Millisecond
 )
 
-// Incident is the story of one restart.
+// Incident is the history of one restart.
 type Incident struct {
 	*restart
-	detail     *tracing.Incident
-	epoch      uint64
-	start, end time.Time
-	outcome    report.Outcome
-	// requests lists the first of those touched.
-	touched  int
+	// detail is the record that opened the incident.
+	detail *tracing.Incident
+	// epoch is the one in which it happened.
+	epoch uint64
+	// start is when it was opened.
+	start time.Time
+	// end is zero while it is open.
+	end time.Time
+	// outcome says how it ended, or that it has not.
+	outcome report.Outcome
+	// touched counts the requests that it interrupted.
+	touched int
+	// requests lists the first of those.
 	requests []report.Touched
-	records  []tracing.Record
+	// records are the engine's last transitions before it.
+	records []tracing.Record
 	// stages has what the children did meanwhile.
 	stages []spans.Span
 }
 
 // restart is the part of an Incident that its requests keep. It never changes.
 type restart struct {
-	number    uint64
-	id        spans.ID
-	scope     tracing.Scope
-	cause     string
+	// number counts the incidents of all scopes from 1.
+	number uint64
+	// id names the root span of the incident's trace.
+	id spans.ID
+	// scope is how far the failure reached.
+	scope tracing.Scope
+	// cause says what failed.
+	cause string
+	// invariant is the number of the one that was broken, or 0.
 	invariant int
 }
 
@@ -87,7 +105,8 @@ func (i *Incident) touch(r *Request) bool {
 	if slices.ContainsFunc(r.moments, func(m moment) bool { return m.restart == i.restart }) {
 		return false
 	}
-	if i.touched++; i.touched <= listedRequests {
+	i.touched++
+	if i.touched <= listedRequests {
 		i.requests = append(i.requests, report.Touched{
 			Number: r.Number, ID: r.Arrival.RequestID, TraceID: hex.EncodeToString(r.Arrival.Trace.TraceID[:]),
 		})
@@ -109,7 +128,8 @@ func (j *Journal) closeIncidents(now time.Time, gaveUp bool) {
 }
 
 func (i *Incident) close(now time.Time, failed bool) {
-	i.end, i.outcome = now, report.Recovered
+	i.end = now
+	i.outcome = report.Recovered
 	if failed {
 		i.outcome = report.Failed
 	}
@@ -171,7 +191,8 @@ func (i Incident) Report(now time.Time) report.Incident {
 		Advice: i.advice(), TraceID: i.id.Trace.String(), Stack: i.detail.Stack, Transitions: asLines(i.records),
 	}
 	if violation := i.detail.Violation; violation != nil {
-		shown.InvariantName, shown.History = violation.Name, asLines(violation.History)
+		shown.InvariantName = violation.Name
+		shown.History = asLines(violation.History)
 	}
 	return shown
 }

@@ -1,8 +1,8 @@
-// Package journal turns records into the stories of requests, incidents,
-// transfers and child processes. The debug routes and the traces tell the same
-// stories, and the metrics take a request's times from here.
+// Package journal turns records into the histories of requests, incidents,
+// transfers and child processes. The debug routes and the traces show the same
+// histories, and the metrics take a request's times from here.
 //
-// Every story is bounded: steps are summed, and past a limit the middle of a
+// Every history is bounded: steps are summed, and past a limit the middle of a
 // long one is folded into a single span. A Journal does no I/O and has no lock.
 // What it hands out is a copy, or no longer changes.
 package journal
@@ -21,22 +21,34 @@ type Journal struct {
 	// recent returns the records that led up to the one being observed.
 	recent func() []tracing.Record
 
+	// live has the requests that have not ended, by number.
 	live map[uint64]*Request
-	// past and troubled have ended requests, oldest first. Those that failed or
-	// were restarted have their own list, so that traffic does not push them out.
-	past, troubled []*Request
+	// past has the latest ended requests, oldest first.
+	past []*Request
+	// troubled has those that failed or were restarted, so that traffic does not push them
+	// out.
+	troubled []*Request
 
-	incidents, unreported []*Incident
-	incidentCount         uint64
+	// incidents has the latest incidents, oldest first.
+	incidents []*Incident
+	// unreported has those that have not been logged yet.
+	unreported []*Incident
+	// incidentCount is the number of the latest.
+	incidentCount uint64
 
+	// transfers has the copies in flight, by number.
 	transfers map[uint64]*transfer
+	// processes has the live workers and keepers. It is filled only for export.
 	processes map[actorID]*process
-	period    period
+	// period sums the recent work that belongs to no request.
+	period period
 }
 
 type actorID struct {
+	// actor is the kind of actor.
 	actor tracing.Actor
-	id    uint64
+	// id is as in [tracing.Record].
+	id uint64
 }
 
 // New returns a Journal that asks recent what led up to an incident, and gives
@@ -79,7 +91,7 @@ func (j *Journal) observeBlocks(detail *tracing.Blocks) {
 	}
 }
 
-// Forget drops the stories that are unfinished, after records were lost.
+// Forget drops the histories that are unfinished, after records were lost.
 func (j *Journal) Forget(now time.Time) {
 	for _, request := range j.live {
 		request.closeIncidents(now)

@@ -57,7 +57,9 @@ func (j *Journal) Summaries(now time.Time) []Summary {
 
 // Summary is one request in brief.
 type Summary struct {
-	line    report.Request
+	// line is complete but for its trace id.
+	line report.Request
+	// traceID is still to be put in hexadecimal.
 	traceID [16]byte
 }
 

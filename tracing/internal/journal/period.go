@@ -20,22 +20,31 @@ const (
 // the evictions, and a count of every other actor's transitions.
 type period struct {
 	// start is zero until something happens, so an idle engine makes no traces.
-	start     time.Time
-	actors    []actorPeriod
+	start time.Time
+	// actors has each actor that made a transition.
+	actors []actorPeriod
+	// transfers has the copies that ended and belong to no live request.
 	transfers []*transfer
 }
 
 // actorPeriod is one actor's part of a period. All transfers share one.
 type actorPeriod struct {
 	actorID
-	first, last time.Time
-	blocks      blockCounts
+	// first is the time of its first transition.
+	first time.Time
+	// last is the time of its latest.
+	last time.Time
+	// blocks counts what a block group did.
+	blocks blockCounts
+	// transitions counts each kind that it made.
 	transitions []transitionCount
 }
 
 type transitionCount struct {
 	tracing.Transition
+	// first is when the transition was first made.
 	first time.Time
+	// count is how often.
 	count int
 }
 

@@ -9,13 +9,17 @@ import (
 	"troupe/tracing/internal/spans"
 )
 
-// process is the story of one worker or keeper process, from start to death.
+// process is the history of one worker or keeper process, from start to death.
 type process struct {
 	actorID
-	pid        int
+	// pid is the process's id, once it is known.
+	pid int
+	// generation is as in [tracing.Process].
 	generation uint64
-	failure    string
-	track      track
+	// failure is the cause of a death that nobody asked for.
+	failure string
+	// track has its states.
+	track track
 }
 
 func (j *Journal) observeProcess(record *tracing.Record) {
@@ -54,7 +58,8 @@ func (p *process) apply(detail tracing.Detail) {
 		p.track.current().work.steps++
 	case *tracing.Process:
 		if detail.PID != 0 {
-			p.pid, p.generation = detail.PID, detail.Generation
+			p.pid = detail.PID
+			p.generation = detail.Generation
 		}
 		if detail.Cause != "" {
 			p.failure = errorText(detail.Cause)

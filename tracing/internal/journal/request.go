@@ -12,11 +12,18 @@ import (
 )
 
 const (
-	pastRequests, troubledRequests = 1024, 256
-	// maxMoments bounds a request's admissions, reasons to wait and restarts, and
-	// maxChunks the prefill chunks that get a span. The stays count them all.
-	maxMoments, maxChunks, maxLoads = 64, 64, 16
-	maxIDBytes                      = 256
+	// pastRequests bounds [Journal.past].
+	pastRequests = 1024
+	// troubledRequests bounds [Journal.troubled].
+	troubledRequests = 256
+	// maxMoments bounds a request's admissions, reasons to wait and restarts.
+	maxMoments = 64
+	// maxChunks bounds the prefill chunks that get a span. The stays count them all.
+	maxChunks = 64
+	// maxLoads bounds the loads that get a span under their request.
+	maxLoads = 16
+	// maxIDBytes bounds the part of a request's id that is kept.
+	maxIDBytes = 256
 
 	// preparing is the time before the engine saw the request: its template,
 	// tokens and images.
@@ -25,35 +32,58 @@ const (
 	waitTurn tracing.WaitReason = "turn"
 )
 
-// Request is the story of one request.
+// Request is the history of one request.
 type Request struct {
-	Number  uint64
+	// Number is the engine's number for the request.
+	Number uint64
+	// Arrival describes it.
 	Arrival tracing.Arrived
-	// Previous is the state before the latest record, and State the one after.
-	Previous, State tracing.State
-	// Hit is the first admission, and Ending is nil until there is one.
-	Hit    tracing.Admitted
+	// Previous is the state before the latest record.
+	Previous tracing.State
+	// State is the one after it.
+	State tracing.State
+	// Hit is the first admission.
+	Hit tracing.Admitted
+	// Ending is nil until there is one.
 	Ending *tracing.Ended
-	// OutputTokens counts those delivered. TokenGap is the time that the latest
-	// ones took, or 0 if they were the first.
+	// OutputTokens counts the tokens that were delivered.
 	OutputTokens int
-	TokenGap     time.Duration
+	// TokenGap is the time that the latest ones took, or 0 if they were the first.
+	TokenGap time.Duration
 
-	queued, scheduled, firstToken, lastToken, ended time.Time
+	// queued is when the engine first saw the request.
+	queued time.Time
+	// scheduled is when it first ran.
+	scheduled time.Time
+	// firstToken is when its first token was delivered.
+	firstToken time.Time
+	// lastToken is when its latest one was.
+	lastToken time.Time
+	// ended is when it got its ending.
+	ended time.Time
 	// retired is when the request reached a final state.
-	retired               time.Time
-	preemptions, restarts int
-	track                 track
-	moments               []moment
-	chunks                []chunk
-	loads                 []transfer
+	retired time.Time
+	// preemptions counts the times that it gave up its blocks.
+	preemptions int
+	// restarts counts the incidents that interrupted it.
+	restarts int
+	// track has its states.
+	track track
+	// moments has its admissions, reasons to wait and restarts.
+	moments []moment
+	// chunks has the first steps that computed its prompt.
+	chunks []chunk
+	// loads has its first copies from the host tier.
+	loads []transfer
 	// incidents has its own incidents that are still open.
 	incidents []*Incident
 }
 
 // moment is an admission, a reason to wait or a restart.
 type moment struct {
-	at     time.Time
+	// at is when it happened.
+	at time.Time
+	// detail is that of its record.
 	detail tracing.Detail
 	// restart is set if the moment is one.
 	restart *restart
@@ -61,6 +91,7 @@ type moment struct {
 
 // chunk is a step that computed part of the prompt.
 type chunk struct {
+	// end is when the step's result arrived.
 	end time.Time
 	*tracing.Advanced
 }
@@ -68,7 +99,18 @@ type chunk struct {
 // Latency is how long each phase of a request took, as vLLM defines them. A
 // phase that the request never finished is 0.
 type Latency struct {
-	Total, FirstToken, Queue, Prefill, Decode, Inference time.Duration
+	// Total runs from the arrival to the ending.
+	Total time.Duration
+	// FirstToken runs from the arrival to the first token.
+	FirstToken time.Duration
+	// Queue runs from joining the queue to first running.
+	Queue time.Duration
+	// Prefill runs from first running to the first token.
+	Prefill time.Duration
+	// Decode runs from the first token to the last.
+	Decode time.Duration
+	// Inference runs from first running to the last token.
+	Inference time.Duration
 }
 
 // Latency returns the request's times so far.
@@ -171,7 +213,8 @@ func (j *Journal) applyDetail(r *Request, record *tracing.Record) {
 		r.track.current().failure = incident.cause
 		r.interrupt(record, incident)
 	case *tracing.Ended:
-		r.Ending, r.ended = detail, record.Time
+		r.Ending = detail
+		r.ended = record.Time
 		if r.failed() {
 			r.track.current().failure = errorText(detail.Cause)
 		}
@@ -225,7 +268,7 @@ func (r *Request) closeIncidents(now time.Time) {
 	r.incidents = nil
 }
 
-// retire ends a story, which then never changes.
+// retire ends a history, which then never changes.
 func (j *Journal) retire(r *Request, now time.Time) {
 	delete(j.live, r.Number)
 	r.retired = now

@@ -33,7 +33,7 @@ func (r *Request) Span(now time.Time) spans.Span {
 		}
 	}
 	for _, load := range r.loads {
-		stay := stayAt(root.Children, load.start().Add(load.end.Sub(load.start())/2))
+		stay := stayOfLoad(root.Children, &load)
 		stay.Children = append(stay.Children, load.span())
 	}
 	for _, c := range r.chunks {
@@ -41,6 +41,18 @@ func (r *Request) Span(now time.Time) spans.Span {
 		stay.Children = append(stay.Children, c.span(stay.Start))
 	}
 	return root
+}
+
+// stayOfLoad returns the stay in Restoring that waited for a load. The request may hear of
+// its admission at any time after the load began, even once that has ended.
+func stayOfLoad(stays []spans.Span, load *transfer) *spans.Span {
+	waited := slices.IndexFunc(stays, func(stay spans.Span) bool {
+		return stay.Name == string(tracing.Restoring) && stay.End.After(load.start())
+	})
+	if waited < 0 {
+		return stayAt(stays, load.end)
+	}
+	return &stays[waited]
 }
 
 // stayAt returns the last stay that had begun by the given time.

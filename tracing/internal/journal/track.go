@@ -26,14 +26,20 @@ type track []stay
 
 // stay lasts until the next one starts.
 type stay struct {
+	// state is the one that the actor is in.
 	state tracing.State
 	// event is what began it.
-	event   tracing.Event
-	start   time.Time
+	event tracing.Event
+	// start is when it entered it.
+	start time.Time
+	// failure is the cause of an error in it, or empty.
 	failure string
-	reason  tracing.WaitReason
-	work    work
-	blocks  blockCounts
+	// reason is what a waiting request waited for last.
+	reason tracing.WaitReason
+	// work sums its steps.
+	work work
+	// blocks counts what happened to its blocks.
+	blocks blockCounts
 	// stays is how many a folded stay stands for.
 	stays int
 }
@@ -68,8 +74,10 @@ func later(a, b time.Time) time.Time {
 
 // fold merges the stay after middle into it.
 func (t *track) fold(middle int) {
-	into, next := &(*t)[middle], &(*t)[middle+1]
-	into.state, into.stays = folded, max(into.stays, 1)+1
+	into := &(*t)[middle]
+	next := &(*t)[middle+1]
+	into.state = folded
+	into.stays = max(into.stays, 1) + 1
 	into.work.add(next.work)
 	into.blocks.merge(&next.blocks)
 	if next.failure != "" {
@@ -80,7 +88,8 @@ func (t *track) fold(middle int) {
 
 // spans returns a span for each stay. The last one ends at end.
 func (t track) spans(end time.Time) []spans.Span {
-	all, end := make([]spans.Span, len(t)), t.end(end)
+	all := make([]spans.Span, len(t))
+	end = t.end(end)
 	for i := len(t) - 1; i >= 0; i-- {
 		all[i] = t[i].span(end)
 		end = t[i].start
@@ -102,9 +111,18 @@ func (s *stay) span(end time.Time) spans.Span {
 
 // work sums the steps of a stay.
 type work struct {
-	steps, prefillTokens, outputTokens int
-	drafts, accepted                   int
-	stepTime                           time.Duration
+	// steps counts the steps.
+	steps int
+	// prefillTokens counts the prompt's positions that they computed.
+	prefillTokens int
+	// outputTokens counts the tokens that they delivered.
+	outputTokens int
+	// drafts counts the drafts that they verified.
+	drafts int
+	// accepted counts those that were kept.
+	accepted int
+	// stepTime is what the steps took in the workers.
+	stepTime time.Duration
 }
 
 func (w *work) add(more work) {
@@ -153,7 +171,8 @@ func (c *blockCounts) describe(a *attributes) {
 	for action := range c {
 		for place, blocks := range c[action] {
 			if blocks > 0 {
-				tier, group := messages.Tier(place/messages.MaxGroups), messages.Group(place%messages.MaxGroups)
+				tier := messages.Tier(place / messages.MaxGroups)
+				group := messages.Group(place % messages.MaxGroups)
 				a.count("troupe.blocks."+string(blockActions[action])+"."+group.String()+"."+tier.String(), int(blocks))
 			}
 		}

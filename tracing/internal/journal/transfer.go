@@ -11,17 +11,23 @@ import (
 	"troupe/tracing/internal/spans"
 )
 
-// transfer is the story of one copy between the tiers. It is told by its own
-// actor and by the scheduler, in either order, and ends with the scheduler's note.
+// transfer is the history of one copy between the tiers. Its own actor and
+// the cache add to it in either order, and it ends with the cache's note.
 type transfer struct {
+	// id is the transfer's number.
 	id uint64
+	// to is the destination tier.
 	to messages.Tier
 	// request is the one that a load serves.
 	request uint64
-	pages   int
-	track   track
-	blocks  blockCounts
-	end     time.Time
+	// pages counts the pages that it copies.
+	pages int
+	// track has its states.
+	track track
+	// blocks counts the blocks that were allocated for it.
+	blocks blockCounts
+	// end is when it ended.
+	end time.Time
 	// result is nil if the epoch ended first.
 	result *tracing.Copied
 }
@@ -34,7 +40,9 @@ func (j *Journal) observeTransfer(record *tracing.Record) {
 		}
 	case *tracing.Ordered:
 		t := j.transfer(detail.Copy.ID, record.Time)
-		t.to, t.request, t.pages = detail.Copy.To, detail.Request, len(detail.Copy.Source)
+		t.to = detail.Copy.To
+		t.request = detail.Request
+		t.pages = len(detail.Copy.Source)
 	case *tracing.Copied:
 		if t := j.transfers[detail.Transfer]; t != nil {
 			t.result = detail
@@ -53,7 +61,7 @@ func (j *Journal) observeTransfer(record *tracing.Record) {
 	}
 }
 
-// transfer returns the story with that id, which begins now if it is new.
+// transfer returns the history with that id, which begins now if it is new.
 func (j *Journal) transfer(id uint64, now time.Time) *transfer {
 	t := j.transfers[id]
 	if t == nil {

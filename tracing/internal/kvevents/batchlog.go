@@ -11,16 +11,22 @@ const maxLogBytes = 256 << 20
 // batchLog keeps the latest batches by sequence number. Each subscriber reads it
 // at its own pace, and replay reads it too.
 type batchLog struct {
+	// limit is the most batches that are kept.
 	limit int
 
-	mutex    sync.Mutex
-	first    uint64
+	// mutex guards the fields down to [batchLog.grown].
+	mutex sync.Mutex
+	// first is the sequence number of the oldest batch that is kept.
+	first uint64
+	// payloads has the batches, oldest first.
 	payloads [][]byte
-	bytes    int
+	// bytes is their size.
+	bytes int
 	// grown is closed and replaced by each add.
 	grown chan struct{}
 	// ended is closed when no more will be added.
-	ended     chan struct{}
+	ended chan struct{}
+	// followers counts the subscribers that are still reading.
 	followers sync.WaitGroup
 }
 
@@ -35,7 +41,8 @@ func (l *batchLog) add(payload []byte) {
 	l.bytes += len(payload)
 	for len(l.payloads) > 1 && (len(l.payloads) > l.limit || l.bytes > maxLogBytes) {
 		l.bytes -= len(l.payloads[0])
-		l.payloads[0], l.payloads = nil, l.payloads[1:]
+		l.payloads[0] = nil
+		l.payloads = l.payloads[1:]
 		l.first++
 	}
 	close(l.grown)

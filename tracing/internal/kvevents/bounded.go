@@ -22,8 +22,9 @@ const (
 // the system refuses ends the process.
 type boundedConn struct {
 	net.Conn
-	// header and bodyBytes are what is still unread of the present frame.
-	header    []byte
+	// header is what is still unread of the present frame's header.
+	header []byte
+	// bodyBytes counts what is still unread of its body.
 	bodyBytes int
 	// messageBytes counts the message's earlier frames.
 	messageBytes int
@@ -53,7 +54,8 @@ func (c *boundedConn) readHeader() error {
 	if _, err := io.ReadFull(c.Conn, header); err != nil {
 		return err
 	}
-	flags, size := header[0], uint64(header[1])
+	flags := header[0]
+	size := uint64(header[1])
 	if flags&longFlag != 0 {
 		header = header[:cap(header)]
 		if _, err := io.ReadFull(c.Conn, header[2:]); err != nil {
@@ -64,7 +66,8 @@ func (c *boundedConn) readHeader() error {
 	if size > maxMessageBytes || c.messageBytes+len(header)+int(size) > maxMessageBytes {
 		return fmt.Errorf("a message is over the limit of %d bytes", maxMessageBytes)
 	}
-	c.header, c.bodyBytes = header, int(size)
+	c.header = header
+	c.bodyBytes = int(size)
 	c.messageBytes += len(header) + c.bodyBytes
 	if flags&moreFlag == 0 {
 		c.messageBytes = 0

@@ -14,18 +14,27 @@ import (
 
 // config is --kv-events-config.
 type config struct {
-	Enable         bool   `json:"enable_kv_cache_events"`
-	Publisher      string `json:"publisher"`
-	Endpoint       string `json:"endpoint"`
+	// Enable turns the events on.
+	Enable bool `json:"enable_kv_cache_events"`
+	// Publisher is "zmq", or "null" to turn them off again.
+	Publisher string `json:"publisher"`
+	// Endpoint is the address of the PUB socket.
+	Endpoint string `json:"endpoint"`
+	// ReplayEndpoint is that of the ROUTER socket, or empty.
 	ReplayEndpoint string `json:"replay_endpoint"`
-	Topic          string `json:"topic"`
-	BufferSteps    count  `json:"buffer_steps"`
-	HighWaterMark  count  `json:"hwm"`
-	MaxQueueSize   count  `json:"max_queue_size"`
+	// Topic is the first frame of each message.
+	Topic string `json:"topic"`
+	// BufferSteps is how many batches are kept for replay.
+	BufferSteps count `json:"buffer_steps"`
+	// HighWaterMark is how many batches a subscriber may lag.
+	HighWaterMark count `json:"hwm"`
+	// MaxQueueSize is how many events may wait to be encoded.
+	MaxQueueSize count `json:"max_queue_size"`
 	// ReplayTopic adds a topic frame to replies, which vLLM 0.21 does not send
 	// and llm-d-router requires.
 	ReplayTopic bool `json:"replay_topic"`
 
+	// integerHashes sends the last eight bytes of a hash, as a number.
 	integerHashes bool
 }
 
@@ -72,7 +81,10 @@ func (c *count) UnmarshalJSON(data []byte) error {
 
 // endpoint is a ZeroMQ address in Go's terms.
 type endpoint struct {
-	network, address string
+	// network is "tcp" or "unix".
+	network string
+	// address is a host and port, or a path.
+	address string
 	// binds is vLLM's rule for a PUB socket: listen on a wildcard or a path, and
 	// connect to anything else.
 	binds bool

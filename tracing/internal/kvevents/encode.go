@@ -39,6 +39,7 @@ func encodeBatch(now time.Time, changes []change, integerHashes bool) []byte {
 
 type encoder struct {
 	change
+	// integerHashes is as in [config].
 	integerHashes bool
 }
 

@@ -24,25 +24,42 @@ const gatherTime = 2 * time.Millisecond
 
 // Publisher is a tracing.Observer.
 type Publisher struct {
-	config  config
+	// config never changes.
+	config config
+	// batches has what has been encoded.
 	batches *batchLog
+	// sockets serves the peers.
 	sockets *sockets
-	guard   *contain.Guard
+	// guard contains a panic in encoding.
+	guard *contain.Guard
 
-	mutex   sync.Mutex
+	// mutex guards [Publisher.pending].
+	mutex sync.Mutex
+	// pending has the changes that wait to be encoded.
 	pending []change
 
-	// Only Observe uses these.
-	epoch        uint64
+	// epoch is the latest that has begun. Only [Publisher.Observe] uses it.
+	epoch uint64
+	// windowTokens is the model's window. Only [Publisher.Observe] uses it.
 	windowTokens int
 
-	wake, stop, stopped chan struct{}
-	published, dropped  atomic.Int64
+	// wake has a value while changes wait.
+	wake chan struct{}
+	// stop is closed by [Publisher.Close].
+	stop chan struct{}
+	// stopped is closed once the last batch has been encoded.
+	stopped chan struct{}
+	// published counts the batches.
+	published atomic.Int64
+	// dropped counts the changes that were lost.
+	dropped atomic.Int64
 }
 
 // change is a Publish or Withdraw of blocks or, with none, the end of them all.
 type change struct {
-	blocks       *tracing.Blocks
+	// blocks is nil if all blocks are cleared.
+	blocks *tracing.Blocks
+	// windowTokens is the model's window.
 	windowTokens int
 }
 
@@ -73,7 +90,8 @@ func Start(configJSON string, logger *slog.Logger) (*Publisher, error) {
 func (p *Publisher) Observe(record *tracing.Record) {
 	switch detail := record.Detail.(type) {
 	case *tracing.Began:
-		p.epoch, p.windowTokens = record.Epoch, detail.Layout.WindowTokens
+		p.epoch = record.Epoch
+		p.windowTokens = detail.Layout.WindowTokens
 		p.offer(change{})
 	case *tracing.Cleared:
 		p.offer(change{})

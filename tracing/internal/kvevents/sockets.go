@@ -24,9 +24,13 @@ const (
 // sockets gives each peer a goroutine. zmq4's own sockets serve all their peers
 // from one, so a single peer that stalls would silence the rest.
 type sockets struct {
-	logger  *slog.Logger
-	ctx     context.Context
-	cancel  context.CancelFunc
+	// logger takes each address, and what goes wrong with it.
+	logger *slog.Logger
+	// ctx ends every connection.
+	ctx context.Context
+	// cancel ends [sockets.ctx].
+	cancel context.CancelFunc
+	// running counts the goroutines.
 	running sync.WaitGroup
 }
 
@@ -60,7 +64,7 @@ func (s *sockets) listen(at endpoint, kind zmq4.SocketType, accepted func() sess
 				continue
 			}
 			serve := accepted()
-			s.running.Go(func() { s.converse(conn, kind, serve) })
+			s.running.Go(func() { s.servePeer(conn, kind, serve) })
 		}
 	})
 	return nil
@@ -84,11 +88,12 @@ func removeStaleSocket(at endpoint) {
 func (s *sockets) dial(to endpoint, kind zmq4.SocketType, serve session) {
 	s.logger.Info("Sending KV events", "socket", kind, "address", to.address)
 	s.running.Go(func() {
-		dialer, warned := net.Dialer{Timeout: handshakeTimeout}, false
+		dialer := net.Dialer{Timeout: handshakeTimeout}
+		warned := false
 		for s.ctx.Err() == nil {
 			conn, err := dialer.DialContext(s.ctx, to.network, to.address)
 			if err == nil {
-				s.converse(conn, kind, serve)
+				s.servePeer(conn, kind, serve)
 			} else if !warned && s.ctx.Err() == nil {
 				s.logger.Warn("Cannot reach the subscriber of KV events, and will keep trying. To listen instead, "+
 					"use the endpoint tcp://*:PORT", "error", err)
@@ -106,7 +111,7 @@ func (s *sockets) pause() {
 	}
 }
 
-func (s *sockets) converse(conn net.Conn, kind zmq4.SocketType, serve session) {
+func (s *sockets) servePeer(conn net.Conn, kind zmq4.SocketType, serve session) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })

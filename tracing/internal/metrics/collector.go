@@ -13,8 +13,10 @@ import (
 
 // collector gives Prometheus the counters and gauges of one Totals.
 type collector struct {
+	// config describes the server.
 	config Config
-	read   func() Totals
+	// read returns the present totals.
+	read func() Totals
 }
 
 // Describe says nothing, because the cards are known only once they report.
@@ -43,9 +45,11 @@ func (c Config) labelsOf(name string) prometheus.Labels {
 	return prometheus.Labels{}
 }
 
+// scrape is one reading of the metrics.
 type scrape struct {
 	Config
 	Totals
+	// out takes the samples.
 	out chan<- prometheus.Metric
 }
 
@@ -169,7 +173,8 @@ func (s *scrape) tierSeries() {
 	for tier := range messages.Tier(messages.Tiers) {
 		s.count("troupe_pages", "Size of a tier.", s.began.Pages[tier], "tier", tier.String())
 		for group := range messages.Group(messages.MaxGroups) {
-			blocks, place := s.blocks[tier][group], []string{"tier", tier.String(), "group", group.String()}
+			blocks := s.blocks[tier][group]
+			place := []string{"tier", tier.String(), "group", group.String()}
 			held += blocks.held
 			for state, count := range map[string]int{"held": blocks.held, "cached": blocks.cached} {
 				labels := append([]string{"state", state}, place...)

@@ -25,15 +25,46 @@ var transferTypes = [messages.Tiers]string{messages.Device: "CPU_to_GPU", messag
 var scopes = []tracing.Scope{tracing.ScopeRequest, tracing.ScopeWorker, tracing.ScopeEngine}
 
 type histograms struct {
+	// registry has all of them.
 	registry *prometheus.Registry
 
-	firstToken, tokenGap, perToken                        prometheus.Observer
-	total, queue, inference, prefill, decode              prometheus.Observer
-	promptTokens, outputTokens, maxTokens, computedTokens prometheus.Observer
-	longestTokens, choices, stepTokens, stepTime          prometheus.Observer
+	// firstToken times a request from its arrival to its first token.
+	firstToken prometheus.Observer
+	// tokenGap times the gaps between its steps that gave tokens.
+	tokenGap prometheus.Observer
+	// perToken takes its mean time for each token after the first.
+	perToken prometheus.Observer
+	// total takes [journal.Latency.Total].
+	total prometheus.Observer
+	// queue takes [journal.Latency.Queue].
+	queue prometheus.Observer
+	// inference takes [journal.Latency.Inference].
+	inference prometheus.Observer
+	// prefill takes [journal.Latency.Prefill].
+	prefill prometheus.Observer
+	// decode takes [journal.Latency.Decode].
+	decode prometheus.Observer
+	// promptTokens takes the length of a request's prompt.
+	promptTokens prometheus.Observer
+	// outputTokens takes the length of its output.
+	outputTokens prometheus.Observer
+	// maxTokens takes its max_tokens.
+	maxTokens prometheus.Observer
+	// computedTokens takes how much of its prompt no cache had.
+	computedTokens prometheus.Observer
+	// longestTokens takes the length of a reply's longest choice.
+	longestTokens prometheus.Observer
+	// choices takes how many choices a reply has.
+	choices prometheus.Observer
+	// stepTokens takes how many positions a step computed.
+	stepTokens prometheus.Observer
+	// stepTime takes its time in the workers.
+	stepTime prometheus.Observer
 
+	// copyBytes takes the size of a copy, by destination.
 	copyBytes [messages.Tiers]prometheus.Observer
-	recovery  *prometheus.HistogramVec
+	// recovery takes the time of an incident, by scope.
+	recovery *prometheus.HistogramVec
 }
 
 func newHistograms(config Config) histograms {

@@ -17,7 +17,9 @@ var knownMethods = []string{
 }
 
 type httpMetrics struct {
+	// requests counts the HTTP requests that have ended.
 	requests *prometheus.CounterVec
+	// duration takes their times.
 	duration *prometheus.HistogramVec
 }
 

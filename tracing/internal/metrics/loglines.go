@@ -51,7 +51,8 @@ func (t *Totals) engineLine(before *Totals, seconds float64) string {
 
 func (t *Totals) speculationLine(before *Totals, seconds float64) string {
 	rounds := t.draftRounds - before.draftRounds
-	drafted, accepted := t.draftTokens-before.draftTokens, t.acceptedTokens-before.acceptedTokens
+	drafted := t.draftTokens - before.draftTokens
+	accepted := t.acceptedTokens - before.acceptedTokens
 	rates := make([]string, len(t.acceptedAt))
 	for position := range rates {
 		rates[position] = fmt.Sprintf("%.3f", ratio(t.acceptedAt[position]-before.acceptedAt[position], rounds))
@@ -66,7 +67,9 @@ func (t *Totals) speculationLine(before *Totals, seconds float64) string {
 func (t *Totals) transferLine(before *Totals) string {
 	var parts []string
 	for _, to := range []messages.Tier{messages.Host, messages.Device} {
-		if now, then := t.copies[to], before.copies[to]; now.committed > then.committed {
+		now := t.copies[to]
+		then := before.copies[to]
+		if now.committed > then.committed {
 			parts = append(parts, fmt.Sprintf("%[1]s_total_bytes=%[2]d, %[1]s_total_time=%.6[3]f",
 				transferTypes[to], now.bytes-then.bytes, (now.elapsed-then.elapsed).Seconds()))
 		}

@@ -17,30 +17,49 @@ import (
 
 // Config describes the server.
 type Config struct {
-	ModelName, Version string
-	Setup              messages.Setup
-	PrefixCaching      bool
+	// ModelName labels vLLM's metrics.
+	ModelName string
+	// Version is troupe's.
+	Version string
+	// Setup is what the children are told.
+	Setup messages.Setup
+	// PrefixCaching is set if requests may reuse blocks.
+	PrefixCaching bool
 }
 
 // Metrics follows the records.
 type Metrics struct {
-	config     Config
-	totals     Totals
+	// config never changes.
+	config Config
+	// totals has the counters and gauges.
+	totals Totals
+	// histograms has those of the engine.
 	histograms histograms
-	http       httpMetrics
+	// http has the metrics of HTTP requests.
+	http httpMetrics
 
-	prefix, external, images recentRate
+	// prefix has the latest lookups in the device tier.
+	prefix recentRate
+	// external has those in the host tier.
+	external recentRate
+	// images has those among the encoded images.
+	images recentRate
 	// replies has the replies of several choices of which some are live.
 	replies map[replyID]reply
 }
 
 type replyID struct {
-	id      string
+	// id is the reply's id, which a client may use twice.
+	id string
+	// traceID tells two such replies apart.
 	traceID [16]byte
 }
 
 type reply struct {
-	live, longestTokens int
+	// live counts the choices that have not ended.
+	live int
+	// longestTokens is the longest output of those that have.
+	longestTokens int
 }
 
 // New returns Metrics that are all zero.
@@ -57,9 +76,14 @@ func New(config Config) *Metrics {
 // Totals returns a copy of the counters and gauges.
 func (m *Metrics) Totals() Totals {
 	t := m.totals
-	t.requests, t.endings, t.restarts = maps.Clone(t.requests), maps.Clone(t.endings), maps.Clone(t.restarts)
-	t.gpus, t.acceptedAt = maps.Clone(t.gpus), slices.Clone(t.acceptedAt)
-	t.recentPrefix, t.recentExternal, t.recentImages = m.prefix.sum, m.external.sum, m.images.sum
+	t.requests = maps.Clone(t.requests)
+	t.endings = maps.Clone(t.endings)
+	t.restarts = maps.Clone(t.restarts)
+	t.gpus = maps.Clone(t.gpus)
+	t.acceptedAt = slices.Clone(t.acceptedAt)
+	t.recentPrefix = m.prefix.sum
+	t.recentExternal = m.external.sum
+	t.recentImages = m.images.sum
 	return t
 }
 
@@ -159,7 +183,8 @@ func (m *Metrics) endChoice(request *journal.Request) {
 	id := replyOf(request)
 	r := m.replies[id]
 	r.longestTokens = max(r.longestTokens, request.OutputTokens)
-	if r.live--; r.live > 0 {
+	r.live--
+	if r.live > 0 {
 		m.replies[id] = r
 		return
 	}
@@ -185,7 +210,8 @@ func (m *Metrics) ObserveEngine(record *tracing.Record) {
 	case *tracing.Copied:
 		m.copied(detail)
 	case *tracing.Began:
-		t.epoch, t.began = record.Epoch, *detail
+		t.epoch = record.Epoch
+		t.began = *detail
 		t.blocks = [messages.Tiers][messages.MaxGroups]blockCount{}
 	case *tracing.Incident:
 		t.restarts[detail.Scope]++

@@ -10,42 +10,88 @@ import (
 
 // Totals has the counters and gauges at one moment.
 type Totals struct {
-	// These come from outside the records, and the caller fills them.
-	Violations                              int
-	DroppedTraces, FailedExports, KVBatches int64
-	DroppedKVEvents, DroppedRecords         int64
-	DroppedLogLines                         int64
+	// Violations counts the broken invariants. It and the other exported fields come from
+	// outside the records, and the caller fills them.
+	Violations int
+	// DroppedTraces counts the traces that found their queue full.
+	DroppedTraces int64
+	// FailedExports counts the batches of spans that the collector did not take.
+	FailedExports int64
+	// KVBatches counts the batches of KV events.
+	KVBatches int64
+	// DroppedKVEvents counts the KV events that were lost.
+	DroppedKVEvents int64
+	// DroppedRecords counts the records that were lost.
+	DroppedRecords int64
+	// DroppedLogLines counts the lines that the log has lost.
+	DroppedLogLines int64
 
-	epoch   uint64
+	// epoch is the latest that has begun.
+	epoch uint64
+	// serving is set while the supervisor is in that state.
 	serving bool
-	began   tracing.Began
-	gpus    map[string]messages.GPUHealth
+	// began describes the present epoch's tiers.
+	began tracing.Began
+	// gpus has the latest reading of each card, by its UUID.
+	gpus map[string]messages.GPUHealth
 
 	// requests counts the live ones by state.
-	requests    map[tracing.State]int
-	endings     map[messages.Reason]int
-	restarts    map[tracing.Scope]int
+	requests map[tracing.State]int
+	// endings counts the ended requests by reason.
+	endings map[messages.Reason]int
+	// restarts counts the incidents by scope.
+	restarts map[tracing.Scope]int
+	// preemptions counts the times that a request gave up its blocks.
 	preemptions int
 
-	// resumed is for admissions after a preemption or a restart.
-	prompt, resumed        tokenSources
-	outputTokens           int
-	firstTokens, tokenGaps durations
+	// prompt says where the KV of prompts came from.
+	prompt tokenSources
+	// resumed is the same for admissions after a preemption or a restart.
+	resumed tokenSources
+	// outputTokens counts the tokens that were delivered.
+	outputTokens int
+	// firstTokens sums the times to a first token.
+	firstTokens durations
+	// tokenGaps sums the times between later ones.
+	tokenGaps durations
 
-	prefix, external, images                   lookups
-	recentPrefix, recentExternal, recentImages lookups
+	// prefix counts the tokens looked up in the device tier.
+	prefix lookups
+	// external counts those looked up in the host tier.
+	external lookups
+	// images counts the images looked up among the encoded ones.
+	images lookups
+	// recentPrefix is [Totals.prefix] for the latest requests.
+	recentPrefix lookups
+	// recentExternal is [Totals.external] for them.
+	recentExternal lookups
+	// recentImages is [Totals.images] for them.
+	recentImages lookups
 
-	draftRounds, draftTokens, acceptedTokens int
-	acceptedAt                               []int
+	// draftRounds counts the rows that verified drafts.
+	draftRounds int
+	// draftTokens counts those drafts.
+	draftTokens int
+	// acceptedTokens counts the ones that were kept.
+	acceptedTokens int
+	// acceptedAt counts them by their position in the round.
+	acceptedAt []int
 
-	blocks  [messages.Tiers][messages.MaxGroups]blockCount
+	// blocks counts the present epoch's blocks.
+	blocks [messages.Tiers][messages.MaxGroups]blockCount
+	// evicted counts the cached blocks that were given up for room.
 	evicted [messages.Tiers][messages.MaxGroups]int
 	// copies is indexed by destination.
 	copies [messages.Tiers]copyCount
 }
 
 type tokenSources struct {
-	computed, device, host int
+	// computed counts the tokens that no cache had.
+	computed int
+	// device counts those found on the device.
+	device int
+	// host counts those loaded from the host tier.
+	host int
 }
 
 func (s *tokenSources) add(tokens, device, host int) {
@@ -55,8 +101,10 @@ func (s *tokenSources) add(tokens, device, host int) {
 }
 
 type durations struct {
+	// count is how many times were measured.
 	count int
-	sum   time.Duration
+	// sum is their total.
+	sum time.Duration
 }
 
 func (d *durations) add(one time.Duration) {
@@ -69,13 +117,21 @@ func (d durations) meanSecondsSince(before durations) float64 {
 }
 
 type blockCount struct {
-	held, cached int
+	// held counts the blocks with a hold.
+	held int
+	// cached counts those without.
+	cached int
 }
 
 type copyCount struct {
-	committed, failed int
-	bytes             int64
-	elapsed           time.Duration
+	// committed counts the copies that succeeded.
+	committed int
+	// failed counts the others.
+	failed int
+	// bytes is the size of the successful ones.
+	bytes int64
+	// elapsed is the time that they took.
+	elapsed time.Duration
 }
 
 // countBlocks goes by states alone: a block has a hold in every state but Free
@@ -134,16 +190,22 @@ func (t *Totals) SampleSince(before *Totals, now time.Time) report.Sample {
 func ratio(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
 
 type lookups struct {
-	queries, hits int
+	// queries counts what was looked up.
+	queries int
+	// hits counts what was found.
+	hits int
 }
 
 func (l lookups) rate() float64 { return ratio(l.hits, l.queries) }
 
 // recentRate sums the lookups of the last thousand requests, as vLLM's log does.
 type recentRate struct {
+	// window is a ring with an entry for each request.
 	window [1000]lookups
-	next   int
-	sum    lookups
+	// next is the index of its oldest entry.
+	next int
+	// sum is the total of its entries.
+	sum lookups
 }
 
 // add counts one request's lookups, here and in total.

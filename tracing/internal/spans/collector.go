@@ -25,8 +25,10 @@ const (
 
 // collector says where spans go.
 type collector struct {
+	// protocol is OTLP's name for gRPC or for HTTP.
 	protocol string
-	address  *url.URL
+	// address is the collector's.
+	address *url.URL
 	// inEnvironment leaves the address to the exporter, which reads the
 	// variables by the specification's rules.
 	inEnvironment bool
@@ -97,9 +99,12 @@ func (c *collector) open(ctx context.Context) (sdk.SpanExporter, error) {
 // for each failed batch.
 type watched struct {
 	sdk.SpanExporter
-	logger   *slog.Logger
+	// logger takes each change.
+	logger *slog.Logger
+	// failures counts the batches that were not taken.
 	failures atomic.Int64
-	failing  atomic.Bool
+	// failing is set if the last one was not.
+	failing atomic.Bool
 }
 
 func (w *watched) ExportSpans(ctx context.Context, batch []sdk.ReadOnlySpan) error {

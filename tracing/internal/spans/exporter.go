@@ -22,7 +22,8 @@ const (
 	// scope is the one that vLLM's spans have.
 	scope = "vllm.llm_engine"
 	// The queue's last places are kept for important traces.
-	queuedTraces, queuedOrdinaryTraces = 2048, 1536
+	queuedTraces         = 2048
+	queuedOrdinaryTraces = 1536
 	// batchDelay replaces the SDK's five seconds unless OTEL_BSP_SCHEDULE_DELAY
 	// is set: someone is usually waiting to look at the trace.
 	batchDelay = time.Second
@@ -30,15 +31,24 @@ const (
 
 // Exporter turns Traces into OTLP.
 type Exporter struct {
+	// queue has the traces that wait to be built.
 	queue chan Trace
-	stop  chan struct{}
-	done  chan struct{}
-	// The tracers share one batcher. The first obeys OTEL_TRACES_SAMPLER.
-	sampled, always trace.Tracer
-	batcher         sdk.SpanProcessor
-	client          *watched
-	dropped         atomic.Int64
-	guard           *contain.Guard
+	// stop is closed to end the exporter.
+	stop chan struct{}
+	// done is closed once it has ended.
+	done chan struct{}
+	// sampled obeys OTEL_TRACES_SAMPLER.
+	sampled trace.Tracer
+	// always takes every trace.
+	always trace.Tracer
+	// batcher serves both tracers.
+	batcher sdk.SpanProcessor
+	// client sends the batches.
+	client *watched
+	// dropped counts the traces that were lost.
+	dropped atomic.Int64
+	// guard contains a panic in building one.
+	guard *contain.Guard
 }
 
 // Start returns an Exporter for endpoint or the OTEL_* variables, or nil if
@@ -139,13 +149,15 @@ func (e *Exporter) run() {
 }
 
 func (e *Exporter) export(t Trace) {
-	tracer, kind := e.sampled, trace.SpanKindInternal
+	tracer := e.sampled
+	kind := trace.SpanKindInternal
 	if t.Important {
 		tracer = e.always
 	}
 	ctx := context.WithValue(context.Background(), chosenIDs{}, t.ID)
 	if t.Client != nil {
-		ctx, kind = trace.ContextWithRemoteSpanContext(ctx, parentOf(t.Client)), trace.SpanKindServer
+		ctx = trace.ContextWithRemoteSpanContext(ctx, parentOf(t.Client))
+		kind = trace.SpanKindServer
 	}
 	if !e.guard.Run(func() { emit(ctx, tracer, t.Build(), kind) }) {
 		e.dropped.Add(1)
@@ -191,7 +203,8 @@ func emit(ctx context.Context, tracer trace.Tracer, s Span, kind trace.SpanKind)
 type chosenIDs struct{}
 
 func (key chosenIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
-	id, random := ctx.Value(key).(ID), NewID()
+	id := ctx.Value(key).(ID)
+	random := NewID()
 	if !id.Trace.IsValid() {
 		id.Trace = random.Trace
 	}

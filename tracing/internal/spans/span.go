@@ -18,29 +18,42 @@ import (
 	"troupe/tracing/report"
 )
 
-// Span is a stretch of time with all that happened in it.
+// Span is a period of time with all that happened in it.
 type Span struct {
-	Name       string
-	Start, End time.Time
+	// Name says what happened.
+	Name string
+	// Start is when it began.
+	Start time.Time
+	// End is when it ended.
+	End time.Time
 	// Error is empty unless the span failed.
-	Error      string
+	Error string
+	// Attributes describe it.
 	Attributes []attribute.KeyValue
-	Events     []Event
-	Links      []ID
-	Children   []Span
+	// Events are the moments in it.
+	Events []Event
+	// Links name the traces of the restarts that touched it.
+	Links []ID
+	// Children lie within it.
+	Children []Span
 }
 
 // Event is a moment in a Span.
 type Event struct {
-	Name       string
-	Time       time.Time
+	// Name says what happened.
+	Name string
+	// Time is when.
+	Time time.Time
+	// Attributes describe it.
 	Attributes []attribute.KeyValue
 }
 
 // ID names a root span. It is chosen early, so that others can link to it.
 type ID struct {
+	// Trace is the id of the trace.
 	Trace trace.TraceID
-	Span  trace.SpanID
+	// Span is that of its root.
+	Span trace.SpanID
 }
 
 // NewID returns the ID of a new trace's root.
