@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,6 +37,11 @@ func TestDryRunReportsEveryMistake(t *testing.T) {
 	}
 	expectMistakes(t, nil, []string{"serve", miniModel, "--dry-run", "--device=cuda", "--dtype=float32", "--device-ids=0,0,1,1", "--host=0.0.0.0:8000"},
 		"does not run on CUDA", "together and some apart", "--host")
+	// The model is named in the part of the file that cannot be read.
+	config := filepath.Join(t.TempDir(), "config.yaml")
+	must(t, os.WriteFile(config, []byte("port: 1\n\tmodel: org/mini\n"), 0o666))
+	expectMistakes(t, nil, []string{"serve", "--config", config, "--dry-run"}, "no tabs")
+	expectMistakes(t, nil, []string{"serve", miniModel, "--dry-run", `--hf-overrides={"text_config": {"vocab_size": "2048"}}`}, "--hf-overrides")
 	// Neither a missing model nor a missing shard hides another mistake.
 	expectMistakes(t, nil, []string{"serve", "/no/model", "--dry-run", "--tool-call-parser=gemma5"}, "/no/model", "gemma5")
 	expectMistakes(t, nil, []string{"serve", editedModel(t, secondShard, removing), "--dry-run", "--max-model-len=1M"},

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,4 +83,14 @@ func TestWaitForAnothersDownloadIsLogged(t *testing.T) {
 	must(t, lock.Close())
 	s.waitReady()
 	s.finish()
+}
+
+func TestLargeFileComesInPieces(t *testing.T) {
+	padded := func(content []byte) []byte { return append(bytes.Repeat([]byte(" "), 16<<20), content...) }
+	hub := startHubOf(t, editedModel(t, "generation_config.json", padded))
+	close(hub.release)
+	hub.serveOnce(t)
+	if pieces := hub.rangeRequests.Load(); pieces != 2 {
+		t.Errorf("the file came in %d pieces", pieces)
+	}
 }

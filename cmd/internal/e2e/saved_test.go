@@ -43,7 +43,8 @@ func TestTokensAddedInTheTokenizersConfig(t *testing.T) {
 		fmt.Sprint(modelTokens + 1): body{"content": "obot", "single_word": true},
 	}}))
 	// Such a fine-tune has more rows in its embedding.
-	s := startModel(t, folder, nil, "--load-format=dummy", fmt.Sprint("--hf-overrides.text_config.vocab_size=", modelTokens+64))
+	larger := editedModel(t, "config.json", replacing(`"vocab_size": 2048`, `"vocab_size": 2112`))
+	s := startModel(t, larger, nil, "--load-format=dummy", "--tokenizer", folder)
 	for text, want := range map[string][]int32{"<custom>obot": {modelTokens, modelTokens + 1}, "a robots": stock} {
 		if got := s.tokensOf(body{"prompt": text, "add_special_tokens": false}); !slices.Equal(got, want) {
 			t.Errorf("%q has the tokens %v, want %v", text, got, want)

@@ -21,17 +21,22 @@ type testHub struct {
 	listings, weightRequests atomic.Int64
 	// release lets the requests for shards be answered, once it is closed.
 	release chan struct{}
+	// rangeRequests counts the requests for a part of a file.
+	rangeRequests atomic.Int64
 	// tokenRequests counts the requests that had a token. The hub refuses each, as if it had expired.
 	tokenRequests atomic.Int64
 	// commit is the digit that main's commit id repeats.
 	commit atomic.Int32
 }
 
-func startHub(t *testing.T) *testHub {
+func startHub(t *testing.T) *testHub { return startHubOf(t, miniModel) }
+
+// startHubOf is startHub with another folder as org/mini.
+func startHubOf(t *testing.T, model string) *testHub {
 	h := &testHub{release: make(chan struct{}), cache: t.TempDir()}
 	h.commit.Store('a')
 	routes := http.NewServeMux()
-	h.add(t, routes, "org/mini", miniModel)
+	h.add(t, routes, "org/mini", model)
 	h.add(t, routes, "org/mini-assistant", miniAssistant)
 	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "" {
@@ -67,6 +72,9 @@ func (h *testHub) add(t *testing.T, routes *http.ServeMux, id, folder string) {
 			case <-h.release:
 			case <-r.Context().Done():
 			}
+		}
+		if r.Header.Get("Range") != "" {
+			h.rangeRequests.Add(1)
 		}
 		w.Header().Set("ETag", `"`+name+`"`)
 		http.ServeFile(w, r, filepath.Join(folder, name))

@@ -26,6 +26,10 @@ func ConfigFile() Flag {
 	}
 }
 
+// ConfigFileError is a mistake that ends the reading of a config file, so that some of its
+// flags may be missing.
+type ConfigFileError struct{ error }
+
 // addConfigFile adds the file's settings for flags that the command line lacks.
 func (r *reading) addConfigFile() {
 	config := r.settingOf(r.command.named(configName))
@@ -37,6 +41,9 @@ func (r *reading) addConfigFile() {
 	data, err := ReadSmallFile(path)
 	if err == nil {
 		err = file.readYAML(data)
+	}
+	if err != nil {
+		err = ConfigFileError{err}
 	}
 	r.refuse("--config "+path+": ", errors.Join(append(file.mistakes, err)...))
 	for _, s := range file.settings {

@@ -182,6 +182,9 @@ func (t *trial) checkModel() {
 
 func (t *trial) inspect(setup messages.Setup) (messages.Model, bool) {
 	model, err := gpu.Inspect(setup)
+	if err != nil && t.settings.ConfigOverrides != "" {
+		err = fmt.Errorf("with --hf-overrides applied, %w", err)
+	}
 	t.refuse(err)
 	return model, err == nil
 }

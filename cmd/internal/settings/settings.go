@@ -118,8 +118,9 @@ func Parse(args []string, environment Environment, more ...flags.Group) (s *Sett
 	if errors.Is(err, flags.ErrHelp) {
 		return nil, err
 	}
-	// The model may be among the words after an unknown flag.
-	if s.Model.Name == "" && !errors.Is(err, flags.ErrUnknown) {
+	// The model may be among the words after an unknown flag, or in a file that could not be read.
+	_, fileIsUnread := errors.AsType[flags.ConfigFileError](err)
+	if s.Model.Name == "" && !errors.Is(err, flags.ErrUnknown) && !fileIsUnread {
 		err = errors.Join(err, errors.New("name a model folder or a hub id right after the command, "+
 			"as in: troupe serve HuggingFaceTB/SmolLM2-135M-Instruct"))
 	}

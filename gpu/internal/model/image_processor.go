@@ -39,10 +39,14 @@ type channels []float64
 
 // UnmarshalJSON accepts a number, a list or null.
 func (c *channels) UnmarshalJSON(data []byte) error {
+	list := data
 	if data[0] != '[' && string(data) != "null" {
-		data = fmt.Appendf(nil, "[%s]", data)
+		list = fmt.Appendf(nil, "[%s]", data)
 	}
-	return decode(data, (*[]float64)(c))
+	if json.Unmarshal(list, (*[]float64)(c)) != nil {
+		return fmt.Errorf("image_mean and image_std must be numbers, not %.60s", data)
+	}
+	return nil
 }
 
 func (c channels) allAre(value float64) bool {

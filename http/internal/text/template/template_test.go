@@ -90,6 +90,24 @@ func TestLoadFindsTheTemplate(t *testing.T) {
 	}
 }
 
+func TestTemplateForToolsInItsOwnFile(t *testing.T) {
+	dir := t.TempDir()
+	err := errors.Join(
+		os.Mkdir(filepath.Join(dir, "additional_chat_templates"), 0o700),
+		os.WriteFile(filepath.Join(dir, "chat_template.jinja"), []byte("plain"), 0o600),
+		os.WriteFile(filepath.Join(dir, "additional_chat_templates", "tool_use.jinja"), []byte("tools"), 0o600))
+	if err != nil {
+		t.Fatal(err)
+	}
+	template, err := Load(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if a, b := render(t, template, Chat{}), render(t, template, Chat{Tools: jsonvalue.NewArray()}); a != "plain" || b != "tools" {
+		t.Errorf("it rendered %q, and %q with tools", a, b)
+	}
+}
+
 func TestContinuingNeedsText(t *testing.T) {
 	template, err := Parse("{{ messages | length }}")
 	if err != nil {
