@@ -1,6 +1,7 @@
 package server
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -60,15 +61,36 @@ func TestPastCallsReachTheModelAsItWroteThem(t *testing.T) {
 	contains(t, f.log.String(), "names=web_search_call")
 }
 
+func TestAClientCanSearchForTools(t *testing.T) {
+	f := serve(t).says(callOf("tool_search", "query:'sums'") + "<turn|>")
+	const search = `"tools":[{"type":"tool_search","execution":"client","description":"Find tools.","parameters":{"type":"object"}}],`
+	const summary = "output.#.[type,execution,arguments]"
+	const output = `[["tool_search_call","client",{"query":"sums"}]]`
+	call := f.post(responsesPath, search+`"input":"a"`).expect(summary, output).at("output.0")
+	streamed := f.post(responsesPath, search+`"input":"a","stream":true`).expect("@reverse.0.response."+summary, output)
+	equal(t, "events", outline(streamed), "created in_progress output_item.added output_item.done completed")
+
+	turn := call.Raw + `,{"type":"tool_search_output","execution":"client","call_id":` + call.Get("call_id").Raw +
+		`,"tools":[{"type":"namespace","name":"sums","tools":[{"type":"function","name":"add"}]}]}`
+	f.says(callOf("add", "")+"<turn|>").post(responsesPath, search+`"input":[{"role":"user","content":"a"},`+turn+","+turn+"]").
+		expect("output.#.[namespace,name]", `[["sums","add"]]`)
+	contains(t, f.prompt(), callOf("tool_search", "query:'sums'"), `response:tool_search{value:<|"|>These tools are now available: add`)
+	equal(t, "a tool that was found twice", strings.Count(f.prompt(), "declaration:add"), 1)
+}
+
 func TestToolsThatCannotBeOfferedAreRefused(t *testing.T) {
 	f := serve(t)
+	var many []string
+	for i := range 4096 {
+		many = append(many, fmt.Sprintf(`{"name":"b%d"}`, i))
+	}
 	for members, words := range map[string]string{
-		`"tools":[{"type":"local_shell"}]`:                                                                                           "declare it as a function",
-		`"tools":[{"name":"a__b"},{"type":"namespace","name":"a","tools":[{"name":"b"}]}]`:                                           "rename one",
-		`"tools":[{"type":"namespace","name":"a","tools":[{"type":"namespace","name":"b"}]}]`:                                        "tools[0].tools[0].type",
-		`"tools":[{"type":"web_search"}],"tool_choice":"required"`:                                                                   "there are no tools",
-		agentTools + `,"tool_choice":{"type":"web_search"}`:                                                                          "tool_choice.type",
-		`"tools":[{"name":"c"},{"type":"namespace","name":"a","tools":[` + strings.Repeat(`{"name":"b"},`, 4095) + `{"name":"b"}]}]`: "limit of 4096",
+		`"tools":[{"type":"local_shell"}]`:                                                                 "declare it as a function",
+		`"tools":[{"name":"a__b"},{"type":"namespace","name":"a","tools":[{"name":"b"}]}]`:                 "rename one",
+		`"tools":[{"type":"namespace","name":"a","tools":[{"type":"namespace","name":"b"}]}]`:              "tools[0].tools[0].type",
+		`"tools":[{"type":"web_search"}],"tool_choice":"required"`:                                         "there are no tools",
+		agentTools + `,"tool_choice":{"type":"web_search"}`:                                                "tool_choice.type",
+		`"tools":[{"name":"c"},{"type":"namespace","name":"a","tools":[` + strings.Join(many, ",") + "]}]": "limit of 4096",
 	} {
 		f.post(responsesPath, members+`,"input":"a"`).mentions(http.StatusBadRequest, words)
 	}

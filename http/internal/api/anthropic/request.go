@@ -1,6 +1,8 @@
 package anthropic
 
 import (
+	"cmp"
+
 	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
@@ -24,7 +26,7 @@ func readChat(body *wire.Field) *generate.Chat {
 	tools.set(chat.ToolName, offered)
 	chat.Tools = tools.offer()
 	if thinking := body.Get("thinking"); thinking.Set() {
-		chat.Effort = "medium"
+		chat.Effort = cmp.Or(body.Get("output_config").Get("effort").Text(), "medium")
 		if thinking.Get("type").OneOf("enabled", "adaptive", "disabled") == "disabled" {
 			chat.Effort = "none"
 		}

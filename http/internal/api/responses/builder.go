@@ -6,6 +6,7 @@ import (
 
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
+	"troupe/http/internal/jsonvalue"
 	"troupe/http/internal/text/parser"
 	"troupe/messages"
 )
@@ -88,6 +89,8 @@ func (b *builder) add(delta generate.Delta) error {
 		}
 		switch {
 		case piece.Kind == parser.CallName:
+		case b.open.Type == searchCall: // It has no event for a delta.
+			b.text.WriteString(piece.Text)
 		case b.custom != nil:
 			b.addText(b.custom.add(piece.Text))
 		default:
@@ -132,15 +135,21 @@ func (b *builder) openItem(first parser.Event) {
 
 func (b *builder) openCall(tool callee) {
 	b.kind = parser.CallArguments
-	if tool.custom {
-		b.open = &item{ID: wire.NewID("ctc_"), Type: "custom_tool_call", Input: new("")}
+	b.open = &item{Type: tool.callType, CallID: wire.NewID("call_"), Namespace: tool.namespace, Name: tool.name}
+	switch tool.callType {
+	case customCall:
+		b.open.ID = wire.NewID("ctc_")
+		b.open.Input = new("")
 		b.custom = &customInput{}
-	} else {
-		b.open = &item{ID: wire.NewID("fc_"), Type: "function_call", Arguments: new("")}
+	case searchCall:
+		b.open.ID = wire.NewID("tsc_")
+		b.open.Name = ""
+		b.open.Execution = "client"
+		b.open.Arguments = new(jsonvalue.NewObject())
+	default:
+		b.open.ID = wire.NewID("fc_")
+		b.open.Arguments = new(jsonvalue.NewString(""))
 	}
-	b.open.CallID = wire.NewID("call_")
-	b.open.Namespace = tool.namespace
-	b.open.Name = tool.name
 }
 
 func (b *builder) closeItem(status string) {
@@ -152,8 +161,10 @@ func (b *builder) closeItem(status string) {
 		b.addText(b.custom.end())
 		*b.open.Input = b.text.String()
 		b.sendText("done", event{Input: b.open.Input})
+	case b.open.Type == searchCall:
+		*b.open.Arguments, _ = jsonvalue.Parse([]byte(b.text.String())) // Only a stream that failed can have cut them.
 	case b.kind == parser.CallArguments:
-		*b.open.Arguments = b.text.String()
+		*b.open.Arguments = jsonvalue.NewString(b.text.String())
 		b.sendText("done", event{Name: b.open.Name, Arguments: b.text.String()})
 	default:
 		b.open.Content = []part{b.part()}

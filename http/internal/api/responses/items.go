@@ -7,33 +7,34 @@ import (
 	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
+	"troupe/http/internal/jsonvalue"
 )
 
 // hostedItemTypes record what a hosted tool did in a conversation that began elsewhere.
 var hostedItemTypes = []string{
 	"web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call",
-	"mcp_list_tools", "mcp_call", "mcp_approval_request", "mcp_approval_response", "tool_search_call",
+	"mcp_list_tools", "mcp_call", "mcp_approval_request", "mcp_approval_response",
 }
 
 // readItem adds an item to the chat. The reasoning, text and calls of one turn
 // come as separate items, and templates want them as one message.
 func readItem(chat *generate.Chat, tools *toolbox, item *wire.Field) {
 	item.Accept("id", "status")
-	if kind := item.Get("type").Text(); slices.Contains(hostedItemTypes, kind) {
+	if kind := item.Get("type").Text(); slices.Contains(hostedItemTypes, kind) || kind == searchCall && !runsOnClient(item) {
 		read.LeaveOutResult(item)
 		return
 	}
-	switch item.Get("type").OneOf("message", "reasoning", "function_call", "function_call_output",
-		"custom_tool_call", "custom_tool_call_output", "additional_tools", "tool_search_output", "item_reference") {
+	switch item.Get("type").OneOf("message", "reasoning", functionCall, "function_call_output",
+		customCall, "custom_tool_call_output", searchCall, "tool_search_output", "additional_tools", "item_reference") {
 	case "message":
 		readMessage(chat, item)
 	case "reasoning":
 		chat.Messages = append(chat.Messages, generate.Message{Role: "assistant", Reasoning: readReasoning(item)})
-	case "function_call":
+	case functionCall:
 		call := read.Call(item.Get("call_id"), item.Get("name"), item.Get("arguments"))
 		call.Name = readFlatName(item)
 		addCall(chat, call)
-	case "custom_tool_call":
+	case customCall:
 		input := item.Get("input").Required()
 		input.Text() // Checks its type.
 		addCall(chat, generate.Call{ID: item.Get("call_id").Text(), Name: readFlatName(item), Arguments: objectOf(customKey, input.Value())})
@@ -41,10 +42,37 @@ func readItem(chat *generate.Chat, tools *toolbox, item *wire.Field) {
 		result := generate.Message{Role: "tool", CallID: item.Get("call_id").Text()}
 		read.Content(&result, item.Get("output"), readPart)
 		chat.Messages = append(chat.Messages, result)
-	case "additional_tools", "tool_search_output":
+	case searchCall:
+		addCall(chat, read.Call(item.Get("call_id"), item.Replaced(jsonvalue.NewString(searchName)), item.Get("arguments")))
+	case "tool_search_output":
+		readSearchOutput(chat, tools, item)
+	case "additional_tools":
 		item.Accept("role")
 		tools.read(chat, item.Get("tools"))
 	}
+}
+
+// readSearchOutput offers the tools that a search found. If the model made that search,
+// it is told their names.
+func readSearchOutput(chat *generate.Chat, tools *toolbox, item *wire.Field) {
+	tools.read(chat, item.Get("tools"))
+	if !runsOnClient(item) {
+		return
+	}
+	var names []string
+	for _, found := range item.Get("tools").Value().Items() {
+		if found.Get("type").Text() != "namespace" {
+			names = append(names, found.Get("name").Text())
+		}
+		for _, member := range found.Get("tools").Items() {
+			names = append(names, member.Get("name").Text())
+		}
+	}
+	text := "No tool was found."
+	if len(names) > 0 {
+		text = "These tools are now available: " + strings.Join(names, ", ")
+	}
+	chat.Messages = append(chat.Messages, generate.Message{Role: "tool", CallID: item.Get("call_id").Text(), Text: text})
 }
 
 func readMessage(chat *generate.Chat, item *wire.Field) {

@@ -71,17 +71,20 @@ type usage struct {
 
 // item is a message, a stretch of reasoning or a tool call.
 type item struct {
-	ID        string  `json:"id"`
-	Type      string  `json:"type"`
-	Status    string  `json:"status"`
-	Role      string  `json:"role,omitempty"`
-	Content   []part  `json:"content,omitzero"`
-	Summary   []part  `json:"summary,omitzero"`
-	CallID    string  `json:"call_id,omitempty"`
-	Namespace string  `json:"namespace,omitempty"`
-	Name      string  `json:"name,omitempty"`
-	Arguments *string `json:"arguments,omitempty"`
-	Input     *string `json:"input,omitempty"`
+	ID        string `json:"id"`
+	Type      string `json:"type"`
+	Status    string `json:"status"`
+	Role      string `json:"role,omitempty"`
+	Content   []part `json:"content,omitzero"`
+	Summary   []part `json:"summary,omitzero"`
+	CallID    string `json:"call_id,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	// Execution says who runs a tool search.
+	Execution string `json:"execution,omitempty"`
+	// Arguments are an object for a tool search, and for a function its JSON in a string.
+	Arguments *jsonvalue.Value `json:"arguments,omitempty"`
+	Input     *string          `json:"input,omitempty"`
 }
 
 type part struct {

@@ -24,9 +24,21 @@ type callee struct {
 	// namespace is empty for a tool that is in none.
 	namespace string
 	name      string
-	// custom means that the tool takes free text instead of JSON.
-	custom bool
+	// callType is the type of the items that call it.
+	callType string
 }
+
+// The types of call.
+const (
+	functionCall = "function_call"
+	// customCall has free text instead of JSON.
+	customCall = "custom_tool_call"
+	// searchCall asks the client for more tools.
+	searchCall = "tool_search_call"
+)
+
+// searchName is the function that stands for a client's tool search, which has no name.
+const searchName = "tool_search"
 
 // flatName returns a name that tells a tool from those of other namespaces.
 func flatName(namespace, name string) string {
@@ -95,7 +107,7 @@ func (t *toolbox) find(name string) callee {
 	if found, known := t.callees[t.resolve(name)]; known {
 		return found
 	}
-	return callee{name: name}
+	return callee{name: name, callType: functionCall}
 }
 
 // read adds a list of tools to the chat.
@@ -103,7 +115,11 @@ func (t *toolbox) read(chat *generate.Chat, tools *wire.Field) {
 	for tool := range tools.Items(generate.MaxTools) {
 		switch kind := tool.Required().Get("type").Text(); {
 		case kind == "" || kind == "function" || kind == "custom":
-			t.add(chat, "", tool)
+			t.readTool(chat, "", tool)
+		case kind == "tool_search" && runsOnClient(tool):
+			function := generate.Tool{Name: searchName, Parameters: tool.Get("parameters").Object()}
+			describe(&function, tool.Get("description").Text(), "")
+			t.add(chat, callee{name: searchName, callType: searchCall}, function, tool)
 		case kind == "namespace":
 			t.readNamespace(chat, tool)
 		case clientToolTypes[kind]:
@@ -114,34 +130,47 @@ func (t *toolbox) read(chat *generate.Chat, tools *wire.Field) {
 	}
 }
 
+// runsOnClient tells a client's tool search, or an item of it, from a hosted one.
+func runsOnClient(field *wire.Field) bool { return field.Get("execution").Text() == "client" }
+
 // readNamespace puts the namespace's description before that of its first tool.
 func (t *toolbox) readNamespace(chat *generate.Chat, field *wire.Field) {
 	namespace := field.Get("name").Required().NotEmpty().ShortText(maxNamespaceBytes)
 	first := len(chat.Tools)
 	for tool := range field.Get("tools").Required().Items(generate.MaxTools) {
-		t.add(chat, namespace, tool.Required())
+		t.readTool(chat, namespace, tool.Required())
 	}
 	if about := field.Get("description").Text(); about != "" && first < len(chat.Tools) {
 		describe(&chat.Tools[first], about, description(chat.Tools[first]))
 	}
 }
 
-func (t *toolbox) add(chat *generate.Chat, namespace string, field *wire.Field) {
+func (t *toolbox) readTool(chat *generate.Chat, namespace string, field *wire.Field) {
 	function := read.Tool(field.Get("function").Or(field), "parameters")
-	tool := callee{namespace: namespace, name: function.Name, custom: field.Get("type").OneOf("function", "custom") == "custom"}
-	if tool.custom {
+	tool := callee{namespace: namespace, name: function.Name, callType: functionCall}
+	if field.Get("type").OneOf("function", "custom") == "custom" {
+		tool.callType = customCall
 		makeCustom(&function, field.Get("format"))
 	}
-	function.Name = flatName(namespace, tool.name)
-	if other, taken := t.callees[function.Name]; taken && other != tool {
-		field.Fail("would reach the model as %q, as another tool does; rename one of them", function.Name)
+	t.add(chat, tool, function, field)
+}
+
+// add offers function for the tool that field declares. A tool that comes again, as in
+// two searches, is offered once.
+func (t *toolbox) add(chat *generate.Chat, tool callee, function generate.Tool, field *wire.Field) {
+	function.Name = flatName(tool.namespace, tool.name)
+	if other, taken := t.callees[function.Name]; taken {
+		if other != tool {
+			field.Fail("would reach the model as %q, as another tool does; rename one of them", function.Name)
+		}
+		return
 	}
 	if len(chat.Tools) == generate.MaxTools {
 		field.Fail("is over the limit of %d tools in all; send fewer", generate.MaxTools)
 	}
 	chat.Tools = append(chat.Tools, function)
 	t.callees[function.Name] = tool
-	if other, taken := t.flatNames[tool.name]; taken && other != function.Name {
+	if _, taken := t.flatNames[tool.name]; taken {
 		t.flatNames[tool.name] = ""
 	} else {
 		t.flatNames[tool.name] = function.Name
