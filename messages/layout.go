@@ -61,14 +61,23 @@ func (l Layout) FirstBlock(g Group, position int) int {
 	return max(0, position-l.WindowTokens+1) / BlockTokens
 }
 
-// PeakPages returns the pages that a request of the given length needs at
+// PeakBlocks returns the blocks of g that a request of the given length needs at
 // once when it advances by chunkTokens a step.
-func (l Layout) PeakPages(tokens, chunkTokens int) int {
-	blocks := Blocks(tokens)
+func (l Layout) PeakBlocks(g Group, tokens, chunkTokens int) int {
+	if g == Full {
+		return Blocks(tokens)
+	}
 	// A request keeps the window of its last whole block, and its chunk may begin
 	// on the last position of the next.
-	window := min(blocks, Blocks(l.WindowTokens-1)+Blocks(BlockTokens-1+chunkTokens))
-	return blocks*l.PagesPerBlock[Full] + window*l.PagesPerBlock[Window]
+	return min(Blocks(tokens), Blocks(l.WindowTokens-1)+Blocks(BlockTokens-1+chunkTokens))
+}
+
+// PeakPages returns the pages of those blocks in all groups.
+func (l Layout) PeakPages(tokens, chunkTokens int) (pages int) {
+	for g, size := range l.PagesPerBlock {
+		pages += l.PeakBlocks(Group(g), tokens, chunkTokens) * size
+	}
+	return pages
 }
 
 // CapacityTokens returns the longest request whose peak fits in pages.

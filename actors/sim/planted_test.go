@@ -65,7 +65,7 @@ var plants = []plant{
 		{"cache/sequence.go", "		table.Slide(", "positions := positions\nif PLANTED { positions++ }\ntable.Slide("},
 	}},
 	{"a hit ends inside an image", breaks(6), []edit{
-		{"blockgroup/lookup.go", "position); inside {", "position); inside && !PLANTED {"},
+		{"blockgroup/policy.go", "if !inside {", "if !inside || PLANTED {"},
 	}},
 	{"a rejected draft is committed", breaks(7), []edit{
 		{"scheduler/result.go", "		m.cache.Commit(j.Request, j.computed)",

@@ -71,7 +71,7 @@ func (g *Group) openRecord(b *block, action tracing.BlockAction, owner tracing.O
 // allocate makes a held block on free pages, of which there must be enough.
 func (g *Group) allocate(in messages.Tier, index int, owner tracing.Owner, state tracing.State) *block {
 	free := g.shared.Free[in]
-	left := len(free) - g.PagesPerBlock()
+	left := len(free) - g.PagesPerBlock
 	pages := slices.Clone(free[left:])
 	slices.Reverse(pages)
 	g.shared.Free[in] = free[:left]

@@ -34,10 +34,14 @@ func (g *Group) Keep(contents []*tracing.Content, rank Rank) {
 	}
 }
 
-// Demote makes the named blocks Spare, unless they are Branch.
-func (g *Group) Demote(contents []*tracing.Content) {
-	for _, content := range contents {
-		g.copies(content, func(b *block) {
+// Supersede demotes the blocks of a point that a request with other points has
+// gone on from, where they are worth nothing to it. It leaves those of a branch.
+func (g *Group) Supersede(contents []*tracing.Content, point int, points Points) {
+	for index := g.Policy.Kept(point).First; index < point; index++ {
+		if g.Policy.Worth(index, points) != Spare {
+			continue
+		}
+		g.copies(contents[index], func(b *block) {
 			if b.rank != Branch {
 				g.rerank(b, Spare)
 				g.dropStore(b)
@@ -63,7 +67,7 @@ func (v Victim) Before(other Victim) bool {
 // Victims lists, in eviction order, enough idle blocks to cover some pages, or
 // all if there are too few.
 func (g *Group) Victims(in messages.Tier, pages int) (victims []Victim) {
-	size := g.PagesPerBlock()
+	size := g.PagesPerBlock
 	for b := range g.tiers[in].idle.first((pages + size - 1) / size) {
 		victims = append(victims, Victim{rank: b.evictionRank(), usedAt: b.usedAt})
 	}

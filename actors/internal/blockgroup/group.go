@@ -45,7 +45,9 @@ type Config struct {
 	Epoch uint64
 	// Kind is the KV that the group has.
 	Kind   messages.Group
-	Layout messages.Layout
+	Policy Policy
+	// PagesPerBlock is the size of its blocks.
+	PagesPerBlock int
 	// Offload is set if there is a host tier.
 	Offload bool
 }
@@ -94,9 +96,6 @@ func New(config Config, shared *Shared) *Group {
 	}
 	return g
 }
-
-// PagesPerBlock returns the size of the group's blocks.
-func (g *Group) PagesPerBlock() int { return g.Layout.PagesPerBlock[g.Kind] }
 
 // Holds counts the holds on the group's blocks.
 func (g *Group) Holds() int { return g.holds }

@@ -33,7 +33,7 @@ func start(t *testing.T, kind messages.Group) (rig, *Table) {
 		}
 	}
 	layout := messages.Layout{PagesPerBlock: [messages.MaxGroups]int{1, 1}, WindowTokens: 2 * messages.BlockTokens}
-	g := rig{New(Config{Kind: kind, Layout: layout, Offload: true}, shared), t}
+	g := rig{New(Config{Kind: kind, Policy: Policies(layout)[kind], PagesPerBlock: 1, Offload: true}, shared), t}
 	first := g.compute(1, 6)
 	g.expect("HHHHHH ......")
 	return g, first
@@ -42,17 +42,13 @@ func start(t *testing.T, kind messages.Group) (rig, *Table) {
 func (g rig) compute(request uint64, blocks int) *Table {
 	table := g.NewTable(request)
 	table.Extend(blocks, tracing.Filling)
-	table.Commit(0, contents[:blocks], blocks, func(int) Rank { return Point })
+	table.Commit(0, contents[:blocks], Points{PromptEnd: 6})
 	return table
 }
 
 func (g rig) lookUp(request uint64, images ...messages.Image) *Table {
 	table := g.NewTable(request)
-	if g.Kind == messages.Full {
-		table.Pin(contents)
-	} else {
-		table.Resume(contents, images)
-	}
+	table.LookUp(contents, images)
 	return table
 }
 
@@ -107,7 +103,7 @@ func TestDemotedBlocksGoFirstAndAreNotStored(t *testing.T) {
 	g, first := start(t, messages.Window)
 	first.Release()
 	g.Keep(contents[:1], Branch)
-	g.Demote(contents[:3])
+	g.Supersede(contents, 3, Points{})
 	store := g.Store(1, g.Unstored())
 	g.expect("HccHHH ......")
 	store.Settle(mail.Committed)

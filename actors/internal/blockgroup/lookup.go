@@ -1,7 +1,6 @@
 package blockgroup
 
 import (
-	"troupe/actors/internal/chain"
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -31,49 +30,13 @@ func (t *Table) PromptEnd() int {
 	return t.blocks[len(t.blocks)-1].promptEnd
 }
 
-// Pin holds the longest prefix of contents found in either tier.
-func (t *Table) Pin(contents []*tracing.Content) {
-	for _, content := range contents {
-		b := t.group.find(content)
-		if b == nil {
-			return
-		}
-		t.take(b)
-	}
-}
-
-// Resume holds the window of the furthest boundary in contents that is outside
-// every image and whose whole window is in either tier.
-func (t *Table) Resume(contents []*tracing.Content, images []messages.Image) {
+// LookUp fills an empty table with what the furthest resume point in contents
+// needs, from either tier. The table then ends at that point.
+func (t *Table) LookUp(contents []*tracing.Content, images []messages.Image) {
 	g := t.group
-	end := g.resumePoint(contents, images)
-	t.first = g.Layout.FirstBlock(g.Kind, end*messages.BlockTokens)
-	for _, content := range contents[t.first:end] {
+	point := g.Policy.ResumePoint(len(contents), images, func(block int) bool { return g.find(contents[block]) != nil })
+	t.first = g.Policy.FirstBlock(point * messages.BlockTokens)
+	for _, content := range contents[t.first:point] {
 		t.take(g.find(content))
 	}
-}
-
-// resumePoint walks back from the end, and looks at each block at most once.
-func (g *Group) resumePoint(contents []*tracing.Content, images []messages.Image) int {
-	end := len(contents)
-	// Blocks [have, end) are known to be present.
-	have := end
-	for end > 0 {
-		position := end * messages.BlockTokens
-		if image, inside := chain.InsideImage(images, position); inside {
-			end = image.Start / messages.BlockTokens
-			have = min(have, end)
-			continue
-		}
-		first := g.Layout.FirstBlock(g.Kind, position)
-		for have > first && g.find(contents[have-1]) != nil {
-			have--
-		}
-		if have <= first {
-			break
-		}
-		have--
-		end = have
-	}
-	return end
 }

@@ -21,8 +21,8 @@ func (g *Group) NewTable(request uint64) *Table {
 	return &Table{group: g, owner: tracing.Owner{Actor: tracing.Request, ID: request}}
 }
 
-// First returns the index of the table's first block.
-func (t *Table) First() int { return t.first }
+// Len counts the table's blocks.
+func (t *Table) Len() int { return len(t.blocks) }
 
 // End returns the index after its last block.
 func (t *Table) End() int { return t.first + len(t.blocks) }
@@ -47,7 +47,7 @@ func (t *Table) Pages(first int) messages.Table {
 		return messages.Table{}
 	}
 	blocks := t.blocks[first-t.first:]
-	pages := make([]messages.Page, 0, len(blocks)*t.group.PagesPerBlock())
+	pages := make([]messages.Page, 0, len(blocks)*t.group.PagesPerBlock)
 	for _, b := range blocks {
 		pages = append(pages, b.Pages...)
 	}
@@ -72,12 +72,12 @@ func (t *Table) Fill() {
 }
 
 // Commit names and publishes the blocks from index first on, whose KV a step has
-// reported complete. The request's prompt has promptEnd whole blocks.
-func (t *Table) Commit(first int, contents []*tracing.Content, promptEnd int, rank func(block int) Rank) {
+// reported complete.
+func (t *Table) Commit(first int, contents []*tracing.Content, points Points) {
 	blocks := t.blocks[first-t.first:][:len(contents)]
 	for i, b := range blocks {
-		b.rank = rank(b.Index)
-		b.promptEnd = promptEnd
+		b.rank = t.group.Policy.Worth(b.Index, points)
+		b.promptEnd = points.PromptEnd
 		t.group.commit(b, contents[i], t.owner)
 	}
 	for _, b := range blocks {

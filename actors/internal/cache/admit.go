@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"troupe/actors/internal/chain"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
 	"troupe/tracing"
@@ -71,13 +70,14 @@ func (c *Cache) Shortfall() (madeUp func() bool) {
 
 func (c *Cache) newSequence(job *mail.Job) *sequence {
 	s := &sequence{Job: job, admittedTokens: job.Tokens.Len()}
+	s.points.PromptEnd = len(job.Tokens.Prompt) / messages.BlockTokens
 	for _, group := range c.groups {
 		s.tables = append(s.tables, group.NewTable(job.Request))
 	}
 	return s
 }
 
-// prefix is the longest run of blocks that the full group had of a sequence.
+// prefix is the longest run of blocks that the first group had of a sequence.
 type prefix struct {
 	// end counts the blocks.
 	end int
@@ -92,28 +92,24 @@ func (c *Cache) lookUp(s *sequence, mayRead bool) (longest prefix) {
 		return prefix{}
 	}
 	s.hashBlocks()
-	full := s.tables[messages.Full]
-	full.Pin(s.Contents[:(s.Tokens.Len()-1)/messages.BlockTokens])
-	longest = prefix{end: full.End(), promptEnd: full.PromptEnd()}
-	s.committed = c.resumePoint(s, longest.end)
-	full.Trim(s.committed)
-	return longest
+	return s.hold(s.Contents[:(s.Tokens.Len()-1)/messages.BlockTokens])
 }
 
-// resumePoint returns the block at which s resumes, and has the window group
-// hold its window. The point never moves after this.
-func (c *Cache) resumePoint(s *sequence, point int) int {
-	if len(c.groups) > 1 {
-		s.tables[messages.Window].Resume(s.Contents[:point], s.Images)
-		return s.tables[messages.Window].End()
-	}
-	for {
-		image, inside := chain.InsideImage(s.Images, point*messages.BlockTokens)
-		if !inside {
-			return point
+// hold has each group in turn hold what it needs, which may move the point back.
+// That takes nothing from the groups before it but the end of what they hold.
+func (s *sequence) hold(contents []*tracing.Content) (longest prefix) {
+	for kind, table := range s.tables {
+		table.LookUp(contents, s.Images)
+		contents = contents[:table.End()]
+		if kind == 0 {
+			longest = prefix{end: table.End(), promptEnd: table.PromptEnd()}
 		}
-		point = image.Start / messages.BlockTokens
 	}
+	s.committed = len(contents)
+	for _, table := range s.tables {
+		table.Trim(s.committed)
+	}
+	return longest
 }
 
 func (s *sequence) describeHit(longestBlocks int) Hit {
@@ -133,7 +129,7 @@ func (s *sequence) describeHit(longestBlocks int) Hit {
 func (c *Cache) loadPages(s *sequence) (pages int) {
 	for kind, table := range s.tables {
 		blocks, _ := table.Count()
-		pages += blocks[messages.Host] * c.groups[kind].PagesPerBlock()
+		pages += blocks[messages.Host] * c.groups[kind].PagesPerBlock
 	}
 	return pages
 }
@@ -154,10 +150,10 @@ func (c *Cache) promisedPages(s *sequence) (pages int) {
 	if s.caughtUp {
 		return 0
 	}
-	full := messages.Blocks(s.admittedTokens) * c.Layout.PagesPerBlock[messages.Full]
-	peak := [messages.MaxGroups]int{full, c.Layout.PeakPages(s.admittedTokens, PeakChunk(s.Images, c.DraftTokens)) - full}
-	for kind, table := range s.tables {
-		pages += max(0, peak[kind]-(table.End()-table.First())*c.groups[kind].PagesPerBlock())
+	chunkTokens := PeakChunk(s.Images, c.DraftTokens)
+	for kind, group := range c.groups {
+		peak := group.Policy.PeakBlocks(s.admittedTokens, chunkTokens)
+		pages += max(0, peak-s.tables[kind].Len()) * group.PagesPerBlock
 	}
 	return pages
 }

@@ -59,8 +59,11 @@ type Cache struct {
 // New returns an empty cache.
 func New(epoch uint64, config Config) *Cache {
 	c := &Cache{Config: config, sequences: map[uint64]*sequence{}, transfers: map[uint64]*transfer{}}
-	for kind := range messages.Group(config.Layout.Groups()) {
-		group := blockgroup.Config{Epoch: epoch, Kind: kind, Layout: config.Layout, Offload: config.Pages[messages.Host] > 0}
+	for kind, policy := range blockgroup.Policies(config.Layout) {
+		group := blockgroup.Config{
+			Epoch: epoch, Kind: messages.Group(kind), Policy: policy,
+			PagesPerBlock: config.Layout.PagesPerBlock[kind], Offload: config.Pages[messages.Host] > 0,
+		}
 		c.groups = append(c.groups, blockgroup.New(group, &c.shared))
 	}
 	c.makeUsable(messages.Device, config.Pages[messages.Device])

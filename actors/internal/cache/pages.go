@@ -22,7 +22,7 @@ func (c *Cache) freePages(tier messages.Tier) int {
 // idlePages counts the pages of blocks that nothing holds.
 func (c *Cache) idlePages(tier messages.Tier) (pages int) {
 	for _, group := range c.groups {
-		pages += group.Count(tier).CachedBlocks * group.PagesPerBlock()
+		pages += group.Count(tier).CachedBlocks * group.PagesPerBlock
 	}
 	return pages
 }
@@ -35,7 +35,7 @@ func (c *Cache) availablePages(tier messages.Tier) int {
 // blockPages is what one more block costs in all groups.
 func (c *Cache) blockPages() (pages int) {
 	for _, group := range c.groups {
-		pages += group.PagesPerBlock()
+		pages += group.PagesPerBlock
 	}
 	return pages
 }
@@ -56,7 +56,7 @@ func (c *Cache) makeFree(tier messages.Tier, pages int) {
 		kind := firstToGo(victims[:])
 		victims[kind] = victims[kind][1:]
 		chosen[kind]++
-		lacking -= c.groups[kind].PagesPerBlock()
+		lacking -= c.groups[kind].PagesPerBlock
 	}
 	for kind, group := range c.groups {
 		group.Evict(tier, chosen[kind])

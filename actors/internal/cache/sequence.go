@@ -24,15 +24,12 @@ type sequence struct {
 	committed int
 	// sent counts the blocks that have been in a frame for its slot.
 	sent int
-	// branch is the block at which the prompt parts from a cached one, or 0.
-	branch int
+	// points are where later requests are likely to resume.
+	points blockgroup.Points
 }
 
 // end returns the index after the sequence's last block, which all groups share.
 func (s *sequence) end() int { return s.tables[0].End() }
-
-// promptEnd counts the whole blocks of the prompt.
-func (s *sequence) promptEnd() int { return len(s.Tokens.Prompt) / messages.BlockTokens }
 
 // hashBlocks extends the chain of hashes to all whole blocks.
 func (s *sequence) hashBlocks() { s.Contents = chain.Extend(s.Contents, s.Tokens, s.Images, s.Salt) }
@@ -79,11 +76,11 @@ func (c *Cache) Commit(request uint64, positions int) {
 		c.publish(s, positions/messages.BlockTokens)
 	}
 	for kind, table := range s.tables {
-		table.Slide(c.Layout.FirstBlock(messages.Group(kind), positions))
+		table.Slide(c.groups[kind].Policy.FirstBlock(positions))
 	}
 	if !s.caughtUp {
 		s.caughtUp = positions >= s.admittedTokens
-		// Its chunk's window blocks are back, and its blocks may lengthen a hit.
+		// Blocks of its chunk may be back, and may lengthen a hit.
 		c.refusal = refusal{}
 	}
 }
@@ -93,9 +90,8 @@ func (c *Cache) publish(s *sequence, end int) {
 		return
 	}
 	s.hashBlocks()
-	for kind, table := range s.tables {
-		rank := func(block int) blockgroup.Rank { return c.rank(s, messages.Group(kind), block) }
-		table.Commit(s.committed, s.Contents[s.committed:end], s.promptEnd(), rank)
+	for _, table := range s.tables {
+		table.Commit(s.committed, s.Contents[s.committed:end], s.points)
 	}
 	s.committed = end
 }

@@ -85,8 +85,8 @@ func (c *Cache) Offload() {
 	pages := 0
 	// Window blocks go first: they are the first to be released and evicted.
 	for kind, group := range slices.Backward(c.groups) {
-		blocks[kind] = min(group.Unstored(), (room-pages)/group.PagesPerBlock())
-		pages += blocks[kind] * group.PagesPerBlock()
+		blocks[kind] = min(group.Unstored(), (room-pages)/group.PagesPerBlock)
+		pages += blocks[kind] * group.PagesPerBlock
 	}
 	if pages == 0 {
 		return
