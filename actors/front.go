@@ -4,6 +4,7 @@ import (
 	"os"
 	"time"
 
+	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/mail"
 	"troupe/actors/internal/process"
 	"troupe/actors/internal/request"
@@ -12,14 +13,20 @@ import (
 	"troupe/tracing"
 )
 
+// progressTokens bounds what a running request computes again if the device's KV is
+// lost: about 0.4 s of the 31B's prefill on an H200, for a store of 20 ms.
+const progressTokens = 4096
+
 // newTree ties the engine's actors to real mailboxes, processes and streams.
 func (e *Engine) newTree() *tree.Tree {
 	c := &e.config
+	blocks := catalog.New()
+	c.Recorder.Keep(blocks)
 	return tree.New(tree.Config{
 		Setup: c.Setup, Layout: c.Layout, PrefixCaching: c.PrefixCaching,
 		StallTokens: c.StallTokens, DraftBudgetTokens: c.DraftBudgetTokens,
-		WorkerTimeout: c.WorkerTimeout, MaxRestarts: c.MaxRestarts, CreditTokens: creditTokens,
-		Recorder: c.Recorder, Runtime: e.mailboxes, Launcher: front{e}, Front: front{e},
+		WorkerTimeout: c.WorkerTimeout, MaxRestarts: c.MaxRestarts, CreditTokens: creditTokens, ProgressTokens: progressTokens,
+		Recorder: c.Recorder, Catalog: blocks, Runtime: e.mailboxes, Launcher: front{e}, Front: front{e},
 	})
 }
 

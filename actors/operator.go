@@ -57,8 +57,8 @@ func (e *Engine) ResetPrefixCache(ctx context.Context) error {
 		return err
 	}
 	done := false
-	e.mailboxes.Send(mail.Scheduler(epoch), mail.ResetCache{Done: func() { e.update(func() { done = true }) }})
-	// A new epoch starts with an empty cache, and a dead engine has none.
+	e.mailboxes.Send(mail.Supervisor, mail.ResetCache{Done: func() { e.update(func() { done = true }) }})
+	// If the scheduler crashes first, the next cache starts empty. A dead engine has none.
 	return e.await(ctx, func() bool {
 		return done || e.status.Epoch != epoch || e.status.State == tracing.Failed || e.status.State == tracing.Stopped
 	})

@@ -50,6 +50,8 @@ func describe(detail Detail) string {
 		return "Prompted"
 	case *Delivered:
 		return "Delivered"
+	case *Found:
+		return fmt.Sprintf("Found{request %d}", d.Request)
 	case *Incident:
 		return fmt.Sprintf("Incident{%d, %s scope: %q}", d.Number, d.Scope, d.Cause)
 	case *Planned:

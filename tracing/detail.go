@@ -9,8 +9,8 @@ import (
 // Detail is what a record says beyond its transition. Every Detail is a
 // pointer to one of the types in this file, and is never changed once recorded.
 //
-// Token ids appear in Prompted, Delivered, Planned, Stepped and Blocks, and salts in
-// Prompted and Blocks. They are there for the checker, the cache and KV events.
+// Token ids appear in Prompted, Delivered, Planned, Stepped, Found and Blocks, and
+// salts in Prompted, Found and Blocks. They are there for the checker, the cache and KV events.
 // Nothing that keeps or shows records may keep those.
 type Detail interface{ detail() }
 
@@ -131,13 +131,16 @@ type Recovered struct {
 	GaveUp bool
 }
 
-// Began is on the scheduler's first record of an epoch: every page is free.
+// Began is on the cache's first record, which begins an epoch.
 type Began struct {
 	Layout messages.Layout
 	Ranks  int
 	// Pages is the size of each tier.
 	Pages                                   [messages.Tiers]int
 	MaxStepTokens, MaxStepRows, DraftTokens int
+	// Adopts is set if each block that was findable is about to be adopted or lost.
+	// Otherwise every page is free.
+	Adopts bool
 }
 
 // Enqueued is the scheduler's note that a request became an owner.
@@ -158,7 +161,7 @@ type Span struct {
 	Start, End int
 }
 
-// Placed is the scheduler's note that an admission succeeded.
+// Placed is the cache's note that an admission succeeded.
 type Placed struct {
 	Request uint64
 	// HitTokens is the resume point, of Tokens that the request has.
@@ -203,14 +206,14 @@ type Census struct {
 	Transfers                   int
 }
 
-// Ordered is the scheduler's note of a copy, before the frame is sent.
+// Ordered is the cache's note of a copy, before the frame is sent.
 type Ordered struct {
 	Copy *messages.Copy
 	// Request is the one that a load serves, or 0 for a store.
 	Request uint64
 }
 
-// Copied is the scheduler's note that a transfer has ended on every rank.
+// Copied is the cache's note that a transfer has ended on every rank.
 type Copied struct {
 	Transfer uint64
 	To       messages.Tier
@@ -220,17 +223,17 @@ type Copied struct {
 	Elapsed time.Duration
 }
 
-// Cleared is the scheduler's note that nothing in either tier is findable.
+// Cleared is the cache's note that nothing in either tier is findable.
 type Cleared struct{}
 
-// BlockID numbers a block within an epoch. A copy in another tier is another
-// block.
+// BlockID numbers a block, which keeps its number when it is adopted. A copy in
+// another tier is another block.
 type BlockID uint64
 
-// Owner is who has a hold. A step holds through its requests: they release
-// nothing until it ends.
+// Owner is who has a hold. A step's holds are those that its frame names. They
+// are recorded only for blocks that it takes over from a request or a store.
 type Owner struct {
-	// Actor is Request or Transfer.
+	// Actor is Request, Transfer or Step.
 	Actor Actor
 	ID    uint64
 }
@@ -273,6 +276,10 @@ type Block struct {
 	Pages []messages.Page
 	// Content is nil until the block is committed.
 	Content *Content
+	// Rank is what the block is worth. Lower ranks are evicted first.
+	Rank uint8
+	// PromptEnd counts the whole blocks in the prompt of the request that computed it.
+	PromptEnd int
 }
 
 // Content names what a block holds.

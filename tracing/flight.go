@@ -53,6 +53,8 @@ func (f *flight) add(record *Record, refused bool) {
 		kept.record.Detail = &Prompted{}
 	case *Delivered:
 		kept.record.Detail = &Delivered{}
+	case *Found:
+		kept.record.Detail = &Found{Request: detail.Request}
 	case *Stepped:
 		stripped := *detail
 		stripped.Results = nil

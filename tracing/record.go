@@ -101,10 +101,10 @@ type Record struct {
 }
 
 // OnlyForChecker reports whether the record is a note that has nothing but token
-// ids. Arrived and Advanced tell the rest, so whoever keeps records can skip it.
+// ids. Arrived, Advanced and Placed tell the rest, so whoever keeps records can skip it.
 func (r *Record) OnlyForChecker() bool {
 	switch r.Detail.(type) {
-	case *Prompted, *Delivered:
+	case *Prompted, *Delivered, *Found:
 		return true
 	}
 	return false

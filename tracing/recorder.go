@@ -16,9 +16,11 @@ type Observer interface {
 
 // Recorder is the one way in for records. It is safe for concurrent use.
 type Recorder struct {
-	checker    Checker
-	now        func() time.Time
-	observers  []Observer
+	checker   Checker
+	now       func() time.Time
+	observers []Observer
+	// list is nil until [Recorder.Keep].
+	list       List
 	violations atomic.Int64
 	// dropped counts the panics of observers.
 	dropped atomic.Int64
@@ -31,6 +33,14 @@ type Recorder struct {
 // NewRecorder returns a Recorder that stamps records with now.
 func NewRecorder(checker Checker, now func() time.Time, observers ...Observer) *Recorder {
 	return &Recorder{checker: checker, now: now, observers: observers}
+}
+
+// Keep makes list follow every record from now on, before the observers.
+func (r *Recorder) Keep(list List) {
+	r.order.Lock()
+	defer r.order.Unlock()
+	r.list = list
+	r.observers = append([]Observer{list}, r.observers...)
 }
 
 // Commit stamps the records of one transition and checks them in order. It
@@ -48,6 +58,9 @@ func (r *Recorder) Commit(records []Record) *Violation {
 		r.flight.add(record, violation != nil)
 		if violation != nil {
 			r.violations.Add(1)
+			if r.list != nil {
+				r.list.Refused(violation)
+			}
 			violation.History = r.flight.history(violation.Request, violation.Blocks)
 			return violation
 		}

@@ -28,7 +28,7 @@ const (
 // The machines of these actors change their state in place, and do not outlive a
 // crash. Every other takes on its new state as the last thing that it does, once all
 // its records have passed. So only these can crash inCheck or afterTransition.
-var changeInPlace = []tracing.Actor{tracing.Scheduler}
+var changeInPlace = []tracing.Actor{tracing.Scheduler, tracing.Cache}
 
 // occasion is a kind of actor with a kind of message.
 type occasion struct {

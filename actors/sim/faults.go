@@ -64,7 +64,7 @@ var faultKinds = []fault{
 	{"keeper killed", func(_ *world, r *rank) { r.keeper.Kill() }},
 	{"keeper stopped", func(_ *world, r *rank) { r.keeper.frozen = true }},
 	{"non-finite logits", func(w *world, _ *rank) { w.nonFinite = true }},
-	{"cache reset", func(w *world, _ *rank) { w.Send(mail.Scheduler(w.status.Epoch), mail.ResetCache{Done: func() {}}) }},
+	{"cache reset", func(w *world, _ *rank) { w.Send(mail.Supervisor, mail.ResetCache{Done: func() {}}) }},
 	{"device broken for a while", func(w *world, r *rank) { r.breakDevice(1 + w.dice.IntN(5)) }},
 	{"panic in any request", func(w *world, _ *rank) {
 		if live := slices.Sorted(maps.Keys(w.clients)); len(live) > 0 {

@@ -26,6 +26,8 @@ const foreignHit = "invariant 6 (a hit is valid in every group) is broken: forei
 
 var hashWithoutImages = edit{"chain/chain.go", "		data = binary.LittleEndian.AppendUint64(", "if PLANTED { continue }\n		data = binary.LittleEndian.AppendUint64("}
 
+var storesAreTrusted = edit{"cache/transfer.go", "isStore && len(c.steps) > 0", "isStore && len(c.steps) > 0 && !PLANTED"}
+
 var plants = []plant{
 	{"a lookup holds only when its group allocates", breaks(6), []edit{
 		{"blockgroup/table.go", "	first  int\n", "first int\nlate []*block\n"},
@@ -43,6 +45,7 @@ var plants = []plant{
 				if end < t.End() { t.HoldLate() }`},
 		{"blockgroup/transfer.go", "	g := t.group\n", "t.HoldLate()\ng := t.group\n"},
 		{"cache/admit.go", "	c.markPoints(s, longest)", "s.tables[0].HoldLate()\nc.markPoints(s, longest)"},
+		{"cache/adopt.go", "	c.parked[running.Request] = s", "s.tables[0].HoldLate()\nc.parked[running.Request] = s"},
 	}},
 	{"a freed page is lost", breaks(1), []edit{
 		{"blockgroup/block.go", "	g.move(b, action, tracing.Owner{}, tracing.Free)", `
@@ -50,19 +53,19 @@ var plants = []plant{
 			g.move(b, action, tracing.Owner{}, tracing.Free)`},
 	}},
 	{"a cancelled request frees its blocks under a step", breaks(2), []edit{
-		{"scheduler/queue.go", "case j.state == stepping:", "case j.state == stepping && !PLANTED:"},
+		{"cache/sequence.go", "	if s.step == nil {", "if s.step == nil || PLANTED {"},
 	}},
 	{"an epoch begins under the last one's step", breaks(2), []edit{
 		{"supervisor/restart.go", "	return quiet\n", "return quiet || PLANTED\n"},
 	}},
 	{"a request leaves without releasing", breaks(3), []edit{
-		{"cache/sequence.go", "	s.release()\n", "if !PLANTED || reason != Finished { s.release() }\n"},
+		{"cache/sequence.go", "		s.release()\n", "if !PLANTED || reason != Finished { s.release() }\n"},
 	}},
 	{"a failed copy is committed", breaks(4), []edit{
-		{"blockgroup/transfer.go", "case outcome == mail.Committed:", "case outcome == mail.Committed || PLANTED:"},
+		{"cache/transfer.go", "if outcome != mail.Committed {", "if outcome != mail.Committed && !PLANTED {"},
 	}},
 	{"the window slides one position early", breaks(5), []edit{
-		{"cache/sequence.go", "		table.Slide(", "positions := positions\nif PLANTED { positions++ }\ntable.Slide("},
+		{"cache/sequence.go", "		table.Slide(", "if PLANTED { resumeAt = positions + 1 }\ntable.Slide("},
 	}},
 	{"a hit ends inside an image", breaks(6), []edit{
 		{"blockgroup/policy.go", "if !inside {", "if !inside || PLANTED {"},
@@ -128,7 +131,7 @@ var plants = []plant{
 	}},
 	{"the hash leaves the image out", foreignHit, []edit{hashWithoutImages}},
 	{"blocks are named without their salt", breaks(4), []edit{
-		{"chain/chain.go", "content.Salt = salt", "if !PLANTED { content.Salt = salt }"},
+		{"chain/chain.go", "content.Salt = root.Salt", "if !PLANTED { content.Salt = root.Salt }"},
 	}},
 	{"a draft is delivered in place of a pick", breaks(10), []edit{
 		{"request/output.go", "	t.drafts = result.Drafts", `
@@ -136,15 +139,17 @@ var plants = []plant{
 			t.drafts = result.Drafts`},
 	}},
 	{"the layout's window is one position short", breaks(5), []edit{
-		{"../../messages/layout.go", "	if g == Full {", "if PLANTED { position++ }\nif g == Full {"},
+		{"../../messages/layout.go", "	return max(0, position-", "if PLANTED { position++ }\nreturn max(0, position-"},
 	}},
+	{"stores that overlapped a device fault are trusted", breaks(16), []edit{storesAreTrusted}},
 	// No invariant sees these. The tags do.
 	{"the hash leaves the image out, and the checker is told no prompts", "wrong read", []edit{
 		hashWithoutImages,
 		{"../../tracing/check/check.go", "	switch record.Actor {", "if PLANTED && record.OnlyForChecker() { return nil }\nswitch record.Actor {"},
 	}},
-	{"stores that overlapped a device fault are trusted", "wrong read", []edit{
-		{"cache/distrust.go", "			part.Forget()", "if !PLANTED { part.Forget() }"},
+	{"stores that overlapped a device fault are trusted, by the checker too", "wrong read", []edit{
+		storesAreTrusted,
+		{"../../tracing/check/blocks.go", "		return c.judgeStore(b)", "if !PLANTED { return c.judgeStore(b) }"},
 	}},
 	{"a request that does not fit is never tried again", "hang", []edit{
 		{"scheduler/admit.go", "	reason = tracing.WaitKV\n", "reason = tracing.WaitKV\nif PLANTED && j.reason == reason { return reason }\n"},

@@ -104,8 +104,10 @@ func (r *rank) serveKeeper(frame messages.Frame) {
 			return
 		}
 		pages := r.setting.Pages
-		for tier := range r.memory {
-			r.memory[tier] = make([]page, pages[tier])
+		r.memory[messages.Device] = make([]page, pages[messages.Device])
+		if r.memory[messages.Host] == nil {
+			// The front keeps the host tier for the next keeper.
+			r.memory[messages.Host] = make([]page, pages[messages.Host])
 		}
 		r.keeper.say(&messages.KeeperReady{DevicePages: pages[messages.Device], HostPages: pages[messages.Host]})
 		r.keeper.say(&messages.HostReady{Pages: pages[messages.Host] / 4})

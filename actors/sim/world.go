@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/mail"
 	"troupe/actors/internal/tree"
 	"troupe/messages"
@@ -54,13 +55,15 @@ func (w *world) start() {
 	}
 	w.state.Keepers = make([]messages.ChildState, s.Ranks)
 	w.state.Workers = make([]messages.ChildState, s.Ranks)
+	blocks := catalog.New()
+	w.recorder.Keep(blocks)
 	w.tree = tree.New(tree.Config{
 		Setup: messages.Setup{
 			DeviceIDs: make([]int, s.Ranks), MaxStepTokens: s.MaxStepTokens, MaxStepRows: s.MaxStepRows, DraftTokens: s.DraftTokens,
 		},
 		Layout: s.Layout, PrefixCaching: s.PrefixCaching, StallTokens: s.StallTokens, DraftBudgetTokens: s.DraftBudgetTokens,
-		WorkerTimeout: workerTimeout, MaxRestarts: maxRestarts, CreditTokens: s.CreditTokens,
-		Recorder: w, Runtime: w, Launcher: w, Front: w, Probe: w.newProbe,
+		WorkerTimeout: workerTimeout, MaxRestarts: maxRestarts, CreditTokens: s.CreditTokens, ProgressTokens: s.ProgressTokens,
+		Recorder: w, Catalog: blocks, Runtime: w, Launcher: w, Front: w, Probe: w.newProbe,
 	})
 	w.tree.Start()
 	w.troubleStart()

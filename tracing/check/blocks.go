@@ -29,10 +29,21 @@ type block struct {
 	source *block
 	// findable is set from its Publish to its Withdraw.
 	findable bool
+	// inherited is set while a block of the last epoch is neither adopted nor lost.
+	inherited bool
+	// accused is set once a violation has named it.
+	accused bool
+	// storedUnder is the last step that was planned before its store ended.
+	storedUnder uint64
+	// lostSteps is [epoch.lostSteps] from when its store was ordered.
+	lostSteps int
 }
 
 // changeBlocks judges every block of a record, and only then changes any.
 func (c *Checker) changeBlocks(detail *tracing.Blocks) *tracing.Violation {
+	if detail.Action == tracing.Adopt || detail.Action == tracing.Lose {
+		return c.decide(detail)
+	}
 	if violation := judgeRepeats(detail); violation != nil {
 		return violation
 	}
@@ -92,7 +103,7 @@ func (c *Checker) judgeChange(detail *tracing.Blocks, entry *tracing.Block, b *b
 		return broken(hitsAreValid, requestOf(owner), &block{id: entry.ID},
 			"%s %d counted on block %d, which was evicted before it was held", owner.Actor, owner.ID, entry.ID)
 	}
-	if b == nil {
+	if b == nil || b.inherited {
 		return broken(pagesAddUp, requestOf(owner), &block{id: entry.ID}, "%s of block %d, which is free", detail.Action, entry.ID)
 	}
 	switch detail.Action {
@@ -109,6 +120,7 @@ func (c *Checker) judgeChange(detail *tracing.Blocks, entry *tracing.Block, b *b
 		if b.content == nil {
 			return broken(findableIsFinal, requestOf(owner), b, "block %d became findable before it was committed", b.id)
 		}
+		return c.judgeStore(b)
 	case tracing.Evict, tracing.Discard:
 		if b.holds > 0 {
 			return broken(heldBlocksStay, 0, b, "block %d was freed with %d holds", b.id, b.holds)
@@ -193,17 +205,22 @@ func (c *Checker) add(b *block) {
 }
 
 func (c *Checker) free(b *block) {
-	for _, page := range b.pages {
-		c.pages[b.tier][page] = nil
-	}
 	c.usedPages[b.tier] -= len(b.pages)
 	c.idlePages[b.tier] -= len(b.pages)
-	delete(c.blocks, b.id)
+	c.remove(b)
+}
+
+// remove takes a block off its pages, and changes no count.
+func (e *epoch) remove(b *block) {
+	for _, page := range b.pages {
+		e.pages[b.tier][page] = nil
+	}
+	delete(e.blocks, b.id)
 }
 
 // judgeCommit checks that the owner has really filled b with this content.
 func (c *Checker) judgeCommit(owner tracing.Owner, b *block, content *tracing.Content) *tracing.Violation {
-	if !c.holds(owner, b) || b.content != nil || content == nil {
+	if !c.holds(owner, b) || owner.Actor == tracing.Step || b.content != nil || content == nil {
 		return broken(findableIsFinal, requestOf(owner), b, "%s %d may not commit block %d", owner.Actor, owner.ID, b.id)
 	}
 	if owner.Actor == tracing.Transfer {
@@ -236,6 +253,7 @@ func (c *Checker) commit(detail *tracing.Blocks, blocks []*block) *tracing.Viola
 		switch {
 		case r == nil:
 			b.prefix = b.source.prefix
+			b.storedUnder = c.transfers[detail.Owner.ID].endedUnder
 		case r.sequence != nil:
 			b.prefix = r.chain[b.index].prefix
 		}

@@ -39,6 +39,7 @@ const (
 	preemptionIsFair
 	choicesShare
 	blameIsProven
+	keptIsTrusted
 )
 
 var names = map[invariant]string{
@@ -57,6 +58,7 @@ var names = map[invariant]string{
 	preemptionIsFair:    "a request makes way only for a higher priority, or a reply with fewer choices running",
 	choicesShare:        "choices share only what they have in common, and one at a time scores their prompt",
 	blameIsProven:       "a culprit failed with no cache reads, and then a full canary passed",
+	keptIsTrusted:       "only a block that can be trusted is adopted, or published on the host",
 }
 
 // Checker judges the records of one engine. It is not safe for concurrent use.
@@ -70,6 +72,8 @@ type Checker struct {
 	busy map[tracing.Owner]bool
 	// canaries counts the full canaries that have passed.
 	canaries int
+	// distrust has what has been distrusted and not yet forgotten.
+	distrust map[tracing.Distrust]*distrust
 	*epoch
 }
 
@@ -85,6 +89,8 @@ type epoch struct {
 	pages [messages.Tiers][]*block
 	// usedPages have a block, and idlePages one with no hold.
 	usedPages, idlePages [messages.Tiers]int
+	// undecided counts the last epoch's blocks that are neither adopted nor lost yet.
+	undecided int
 
 	// requests has those that the scheduler knows.
 	requests map[uint64]*request
@@ -95,8 +101,12 @@ type epoch struct {
 	pinning, ended map[tracing.Owner]bool
 	// slots has the request for which each slot was last started.
 	slots []*request
-	// step is nil unless one is in flight.
-	step *step
+	// steps has those in flight, oldest first.
+	steps []*step
+	// stepHolds has the blocks that each step has taken over, by the step's number.
+	stepHolds map[uint64]*holder
+	// lostSteps counts the steps whose workers were reaped before they reported.
+	lostSteps int
 	// lastStep is the number of the latest step that was planned.
 	lastStep uint64
 	// placedChoices counts the placed requests of each reply.
@@ -107,12 +117,26 @@ type epoch struct {
 
 // New returns a checker that has seen nothing.
 func New() *Checker {
-	return &Checker{streams: map[uint64]*stream{}, workers: map[uint64]uint64{}, busy: map[tracing.Owner]bool{}, epoch: &epoch{}}
+	return &Checker{
+		streams: map[uint64]*stream{}, workers: map[uint64]uint64{}, busy: map[tracing.Owner]bool{},
+		distrust: map[tracing.Distrust]*distrust{}, epoch: &epoch{},
+	}
 }
 
 // Check returns the first invariant that record breaks, or nil. A record that
-// breaks one changes nothing.
+// breaks one changes nothing, but the blocks that it names can never be adopted.
 func (c *Checker) Check(record *tracing.Record) *tracing.Violation {
+	violation := c.check(record)
+	if violation != nil {
+		c.accuse(violation)
+	}
+	return violation
+}
+
+func (c *Checker) check(record *tracing.Record) *tracing.Violation {
+	if note, ok := record.Detail.(*tracing.Distrusted); ok {
+		c.followDistrust(note)
+	}
 	switch record.Actor {
 	case tracing.Request:
 		return c.checkStream(record)
@@ -120,7 +144,7 @@ func (c *Checker) Check(record *tracing.Record) *tracing.Violation {
 		return c.checkWorker(record)
 	case tracing.Keeper:
 		c.followKeeper(record)
-	case tracing.Scheduler, tracing.BlockGroup:
+	case tracing.Scheduler, tracing.Cache, tracing.BlockGroup:
 		return c.checkEngine(record)
 	}
 	return nil
@@ -131,7 +155,7 @@ func (c *Checker) checkEngine(record *tracing.Record) *tracing.Violation {
 		return c.begin(record.Epoch, began)
 	}
 	if record.Epoch > c.number && record.To == tracing.Halted {
-		// This scheduler crashed before its epoch began.
+		// This actor crashed before its epoch began.
 		return nil
 	}
 	if record.Epoch != c.number {
@@ -154,6 +178,10 @@ func (c *Checker) checkEngine(record *tracing.Record) *tracing.Violation {
 		return c.order(detail)
 	case *tracing.Copied:
 		return c.endTransfer(detail)
+	case *tracing.Parked:
+		return c.park(detail)
+	case *tracing.Forgot:
+		return c.forget(detail)
 	case *tracing.Census:
 		return c.judgeCensus(detail)
 	}
@@ -165,13 +193,21 @@ func (c *Checker) begin(number uint64, began *tracing.Began) *tracing.Violation 
 		return broken(staleIsInert, 0, nil, "epoch %d began after epoch %d", number, c.number)
 	}
 	if len(c.busy) > 0 {
-		return broken(heldBlocksStay, 0, nil, "epoch %d freed every page while a step or copy of the last was still running", number)
+		return broken(heldBlocksStay, 0, nil, "epoch %d began while a step or copy of the last was still running", number)
+	}
+	last := c.epoch
+	if began.Adopts && (began.Layout != last.Layout || began.Pages != last.Pages || began.Ranks != last.Ranks) {
+		return broken(keptIsTrusted, 0, nil, "epoch %d adopts blocks from pools of another shape", number)
 	}
 	c.epoch = &epoch{
 		number: number, Began: *began, blocks: map[tracing.BlockID]*block{},
 		requests: map[uint64]*request{}, transfers: map[uint64]*transfer{},
 		pinning: map[tracing.Owner]bool{}, ended: map[tracing.Owner]bool{}, slots: make([]*request, began.MaxStepRows),
-		placedChoices: map[uint64]int{}, scorers: map[uint64]*request{},
+		placedChoices: map[uint64]int{}, scorers: map[uint64]*request{}, stepHolds: map[uint64]*holder{},
+	}
+	if began.Adopts {
+		c.inherit(last)
+		return nil
 	}
 	for tier, pages := range began.Pages {
 		c.pages[tier] = make([]*block, pages)
@@ -181,9 +217,12 @@ func (c *Checker) begin(number uint64, began *tracing.Began) *tracing.Violation 
 
 // judgeCensus runs between admissions, when no change is half done.
 func (c *Checker) judgeCensus(census *tracing.Census) *tracing.Violation {
+	if c.undecided > 0 {
+		return broken(keptIsTrusted, 0, nil, "%d blocks of the last epoch were neither adopted nor lost", c.undecided)
+	}
 	for tier := range messages.Tier(messages.Tiers) {
 		if free := c.Pages[tier] - c.usedPages[tier]; census.FreePages[tier] != free {
-			return broken(pagesAddUp, 0, nil, "the scheduler counts %d free %s pages, not %d", census.FreePages[tier], tier, free)
+			return broken(pagesAddUp, 0, nil, "the cache counts %d free %s pages, not %d", census.FreePages[tier], tier, free)
 		}
 		if idle := c.idlePages[tier]; census.IdlePages[tier] != idle {
 			return broken(pagesAddUp, 0, nil, "the groups count %d idle %s pages, not %d", census.IdlePages[tier], tier, idle)
@@ -199,6 +238,11 @@ func (c *Checker) judgeCensus(census *tracing.Census) *tracing.Violation {
 	if len(c.ended) > 0 {
 		owner := lowest(c.ended)
 		return broken(holdsHaveOwners, 0, c.transfers[owner.ID].some(), "transfer %d has ended but still holds blocks", owner.ID)
+	}
+	for _, number := range slices.Sorted(maps.Keys(c.stepHolds)) {
+		if c.inFlight(number) == nil {
+			return broken(holdsHaveOwners, 0, c.stepHolds[number].some(), "step %d has ended but still holds blocks", number)
+		}
 	}
 	return nil
 }

@@ -170,7 +170,8 @@ func bothChoices(change func(fourth *messages.Row)) script {
 }
 
 func TestEachFaultIsNamedAtItsOwnRecordAndChangesNothing(t *testing.T) {
-	for _, f := range slices.Concat(faults, halfGoodRecords, contentFaults) {
+	all := slices.Concat(faults, halfGoodRecords, contentFaults, adoptionFaults)
+	for _, f := range all {
 		t.Run(f.name, func(t *testing.T) {
 			c, last := New(), len(f.script)-1
 			for i, record := range f.script[:last] {
@@ -188,7 +189,7 @@ func TestEachFaultIsNamedAtItsOwnRecordAndChangesNothing(t *testing.T) {
 		})
 	}
 	for rule, name := range names {
-		if !slices.ContainsFunc(faults, func(f fault) bool { return f.rule == rule }) {
+		if !slices.ContainsFunc(all, func(f fault) bool { return f.rule == rule }) {
 			t.Errorf("no fault breaks %q", name)
 		}
 	}

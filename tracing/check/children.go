@@ -4,7 +4,6 @@ import "troupe/tracing"
 
 func (c *Checker) checkWorker(record *tracing.Record) *tracing.Violation {
 	rank := record.ID
-	s := c.step
 	switch detail := record.Detail.(type) {
 	case *tracing.Process:
 		if record.To == tracing.Dead {
@@ -16,12 +15,13 @@ func (c *Checker) checkWorker(record *tracing.Record) *tracing.Violation {
 		if record.Epoch != c.number || detail.Generation != c.workers[rank] {
 			return broken(staleIsInert, 0, nil, "worker %d took a step of epoch %d and generation %d", rank, record.Epoch, detail.Generation)
 		}
-		if s == nil || s.ID != detail.Step || s.given[rank] {
+		s := c.inFlight(detail.Step)
+		if s == nil || s.given[rank] {
 			return broken(stepsAreBounded, 0, nil, "worker %d took step %d, which is not the one in flight", rank, detail.Step)
 		}
 		s.given[rank] = true
 	case *tracing.Returned:
-		if s != nil && record.Epoch == c.number && s.ID == detail.ID {
+		if s := c.inFlight(detail.ID); s != nil && record.Epoch == c.number {
 			s.reported[rank] = true
 		}
 	}

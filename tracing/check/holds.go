@@ -25,15 +25,21 @@ func requestOf(owner tracing.Owner) uint64 {
 	return 0
 }
 
-// holder returns an owner's holds, and whether it is placed or ordered. It returns
-// nil for an unknown request, and for a transfer before its first hold.
+// holder returns an owner's holds, and whether it may keep them past the present
+// transition. It returns nil for an unknown request, and for a transfer or a step
+// before its first hold.
 func (c *Checker) holder(owner tracing.Owner) (h *holder, settled bool) {
-	if owner.Actor == tracing.Transfer {
+	switch owner.Actor {
+	case tracing.Transfer:
 		if t := c.transfers[owner.ID]; t != nil {
 			return &t.holder, t.ordered
 		}
-	} else if r := c.requests[requestOf(owner)]; r != nil {
-		return &r.holder, r.placed
+	case tracing.Request:
+		if r := c.requests[owner.ID]; r != nil {
+			return &r.holder, r.placed || r.parked
+		}
+	case tracing.Step:
+		return c.stepHolds[owner.ID], true
 	}
 	return nil, false
 }
@@ -45,7 +51,11 @@ func (c *Checker) holds(owner tracing.Owner, b *block) bool {
 
 func (c *Checker) judgeHold(owner tracing.Owner, b *block) *tracing.Violation {
 	h, _ := c.holder(owner)
-	if h == nil && owner.Actor != tracing.Transfer || h != nil && h.held[b] {
+	live := h != nil || owner.Actor == tracing.Transfer
+	if owner.Actor == tracing.Step {
+		live = c.inFlight(owner.ID) != nil
+	}
+	if !live || h != nil && h.held[b] {
 		return broken(holdsHaveOwners, requestOf(owner), b, "%s %d is unknown, or holds block %d twice", owner.Actor, owner.ID, b.id)
 	}
 	return nil
@@ -53,7 +63,12 @@ func (c *Checker) judgeHold(owner tracing.Owner, b *block) *tracing.Violation {
 
 func (c *Checker) hold(owner tracing.Owner, b *block) {
 	h, settled := c.holder(owner)
-	if h == nil {
+	switch {
+	case h != nil:
+	case owner.Actor == tracing.Step:
+		h = &holder{held: map[*block]bool{}}
+		c.stepHolds[owner.ID] = h
+	default:
 		// A transfer begins with its first hold.
 		t := &transfer{holder: holder{held: map[*block]bool{}}}
 		c.transfers[owner.ID] = t
@@ -76,10 +91,20 @@ func (c *Checker) judgeRelease(owner tracing.Owner, b *block) *tracing.Violation
 	if owner.Actor == tracing.Transfer && !c.transfers[owner.ID].ended {
 		return broken(transfersHold, 0, b, "transfer %d released block %d before it ended", owner.ID, b.id)
 	}
-	if owner.Actor == tracing.Request && c.requests[owner.ID].inStep {
-		return broken(heldBlocksStay, owner.ID, b, "request %d released block %d while step %d may still use it", owner.ID, b.id, c.lastStep)
+	if owner.Actor == tracing.Step && c.inFlight(owner.ID) != nil {
+		return broken(heldBlocksStay, 0, b, "step %d released block %d before it ended", owner.ID, b.id)
+	}
+	if r := c.requests[requestOf(owner)]; r != nil && c.stepNeeds(r, b) {
+		return broken(heldBlocksStay, r.number, b, "request %d released block %d while step %d may still use it", r.number, b.id, r.step.ID)
 	}
 	return nil
+}
+
+// stepNeeds reports whether a row of r that is in flight may use b, which its step
+// has not taken over. The oldest such row begins where r's KV ends.
+func (c *Checker) stepNeeds(r *request, b *block) bool {
+	return r.step != nil && b.index >= c.firstRead(b.group, r.computed) &&
+		!c.holds(tracing.Owner{Actor: tracing.Step, ID: r.step.ID}, b)
 }
 
 func (c *Checker) release(owner tracing.Owner, b *block) {
@@ -92,9 +117,13 @@ func (c *Checker) release(owner tracing.Owner, b *block) {
 	if len(h.held) == 0 {
 		delete(c.pinning, owner)
 	}
-	if owner.Actor == tracing.Request {
+	switch {
+	case owner.Actor == tracing.Request:
 		c.requests[owner.ID].tables[b.group].forget(b)
-	} else if len(h.held) == 0 {
+	case len(h.held) > 0:
+	case owner.Actor == tracing.Step:
+		delete(c.stepHolds, owner.ID)
+	default:
 		delete(c.transfers, owner.ID)
 		delete(c.ended, owner)
 	}

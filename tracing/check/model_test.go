@@ -31,6 +31,10 @@ func (d *dumper) print(v reflect.Value) {
 		}
 	case reflect.Struct:
 		for i := range v.NumField() {
+			if v.Type().Field(i).Name == "accused" {
+				// A refusal is meant to change that.
+				continue
+			}
 			fmt.Fprintf(d, "\n%s: ", v.Type().Field(i).Name)
 			d.print(v.Field(i))
 		}

@@ -29,8 +29,10 @@ type request struct {
 	computed int
 	// reached is how far reported steps have written, rejected drafts included.
 	reached int
-	// inStep is set while the step in flight has a row for it.
-	inStep bool
+	// step is the newest in flight that has a row for it, or nil.
+	step *step
+	// parked is set if it only holds blocks from the last epoch, and is not enqueued.
+	parked bool
 
 	// generation is that of the workers that were last given its slot, or 0.
 	generation uint64
@@ -115,7 +117,7 @@ func (c *Checker) place(detail *tracing.Placed) *tracing.Violation {
 // judgePlace checks that a hit is whole and is r's own, and returns its chain.
 func (c *Checker) judgePlace(r *request, detail *tracing.Placed) ([]link, *tracing.Violation) {
 	hit := detail.HitTokens
-	if r.placed || hit < 0 || hit%messages.BlockTokens != 0 || hit >= detail.Tokens || r.insideImage(hit) {
+	if r.placed || r.parked || hit < 0 || hit%messages.BlockTokens != 0 || hit >= detail.Tokens || r.insideImage(hit) {
 		return nil, broken(hitsAreValid, r.number, nil, "request %d cannot resume at %d of %d tokens", r.number, hit, detail.Tokens)
 	}
 	end := blockOf(hit)

@@ -49,7 +49,7 @@ func (c *Checker) judgeRow(p *proposal, row *messages.Row) *tracing.Violation {
 	}
 	end := row.Position + len(row.Tokens)
 	switch {
-	case r.inStep || row.Slot < 0 || row.Slot >= len(c.slots) || row.Drafts > c.DraftTokens || row.Drafts >= len(row.Tokens):
+	case r.step != nil || row.Slot < 0 || row.Slot >= len(c.slots) || row.Drafts > c.DraftTokens || row.Drafts >= len(row.Tokens):
 		return broken(stepsAreBounded, r.number, nil,
 			"request %d has a second row, a bad slot (%d) or too many drafts (%d)", r.number, row.Slot, row.Drafts)
 	case r.insideImage(end):
@@ -136,10 +136,10 @@ func (c *Checker) judgeTable(r *request, row *messages.Row, g messages.Group, t 
 }
 
 // applyRow puts r in the step, with row i of a proposal that has passed.
-func (c *Checker) applyRow(p *proposal, i int) {
+func (c *Checker) applyRow(p *proposal, s *step, i int) {
 	r := p.requests[i]
 	row := &p.Rows[i]
-	r.inStep = true
+	r.step = s
 	r.tables = p.tables[i]
 	if row.Start != nil {
 		c.slots[row.Slot] = r

@@ -7,7 +7,7 @@ import (
 	"troupe/tracing"
 )
 
-// step is the one in flight.
+// step is one that is in flight.
 type step struct {
 	*messages.Step
 	// requests has the request of each row.
@@ -31,11 +31,22 @@ func (c *Checker) plan(frame *messages.Step) *tracing.Violation {
 			return violation
 		}
 	}
+	s := &step{Step: frame, requests: p.requests, given: make([]bool, c.Ranks), reported: make([]bool, c.Ranks)}
 	for i := range frame.Rows {
-		c.applyRow(p, i)
+		c.applyRow(p, s, i)
 	}
 	c.lastStep = frame.ID
-	c.step = &step{Step: frame, requests: p.requests, given: make([]bool, c.Ranks), reported: make([]bool, c.Ranks)}
+	c.steps = append(c.steps, s)
+	return nil
+}
+
+// inFlight returns the step with a number, or nil if it is not in flight.
+func (e *epoch) inFlight(number uint64) *step {
+	for _, s := range e.steps {
+		if s.ID == number {
+			return s
+		}
+	}
 	return nil
 }
 
@@ -45,7 +56,7 @@ func (c *Checker) judgeFrame(frame *messages.Step) *tracing.Violation {
 	switch {
 	case frame.CanaryTokens > 0 && len(frame.Rows) > 0:
 		return broken(stepsAreBounded, 0, nil, "step %d is a canary, but has rows", frame.ID)
-	case c.step != nil || frame.ID != c.lastStep+1:
+	case len(c.steps) > 0 || frame.ID != c.lastStep+1:
 		return broken(stepsAreBounded, 0, nil, "step %d was planned before step %d ended, or out of order", frame.ID, c.lastStep)
 	case frame.Epoch != c.number:
 		return broken(staleIsInert, 0, nil, "step %d carries epoch %d in epoch %d", frame.ID, frame.Epoch, c.number)
@@ -73,20 +84,23 @@ func (c *Checker) running(s *step) bool {
 }
 
 func (c *Checker) endStep(detail *tracing.Stepped) *tracing.Violation {
-	s := c.step
+	s := c.inFlight(detail.Step)
 	switch {
-	case s == nil || s.ID != detail.Step:
-		return broken(staleIsInert, 0, nil, "step %d ended, but is not in flight", detail.Step)
+	case s == nil || s != c.steps[0]:
+		return broken(staleIsInert, 0, nil, "step %d ended, but is not the oldest in flight", detail.Step)
 	case c.running(s) || !detail.Lost && slices.Contains(s.reported, false):
 		return broken(stepsAreBounded, 0, nil, "step %d ended before every rank had reported it or been reaped", s.ID)
 	case !detail.Lost && len(detail.Kept) < len(s.Rows), len(detail.Results) > 0 && len(detail.Results) < len(s.Rows):
 		return broken(stepsAreBounded, 0, nil, "step %d ended without a result for each of its %d rows", s.ID, len(s.Rows))
 	}
-	c.step = nil
+	c.steps = slices.Delete(c.steps, 0, 1)
 	for _, r := range s.requests {
-		r.inStep = false
+		if r.step == s {
+			r.step = nil
+		}
 	}
 	if detail.Lost {
+		c.lostSteps++
 		return nil
 	}
 	if s.CanaryTokens == c.MaxStepTokens {

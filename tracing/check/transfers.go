@@ -14,6 +14,8 @@ type transfer struct {
 	reports int
 	// ended is set once every rank has reported, and copied if all went well.
 	ended, copied bool
+	// endedUnder is the last step that was planned before it ended.
+	endedUnder uint64
 }
 
 // pair is one block of a copy.
@@ -29,6 +31,7 @@ func (c *Checker) order(detail *tracing.Ordered) *tracing.Violation {
 	delete(c.pinning, tracing.Owner{Actor: tracing.Transfer, ID: frame.ID})
 	for _, p := range pairs {
 		p.destination.source = p.source
+		p.destination.lostSteps = c.lostSteps
 	}
 	return nil
 }
@@ -76,6 +79,7 @@ func (c *Checker) endTransfer(detail *tracing.Copied) *tracing.Violation {
 	}
 	t.ended = true
 	t.copied = detail.OK
+	t.endedUnder = c.lastStep
 	c.ended[tracing.Owner{Actor: tracing.Transfer, ID: detail.Transfer}] = true
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"troupe/actors/internal/lru"
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -18,13 +19,11 @@ type block struct {
 	holds []tracing.Owner
 	// heldAt is the block's index in [tier.held], while it has a hold.
 	heldAt int
-	// rank is what the block is worth.
-	rank Rank
-	// promptEnd is where the prompt of the request that computed the block ends.
-	promptEnd int
 
 	// findable is set while the block is in [tier.findable].
 	findable bool
+	// private is set while the block is in [tier.private].
+	private bool
 	// forgotten blocks never become findable, and nor do copies of them.
 	forgotten bool
 	// wantsStore is set while the block waits in [Group.unstored].
@@ -34,8 +33,8 @@ type block struct {
 	idle bool
 	// usedAt is [Shared.uses] at the block's last use.
 	usedAt uint64
-	// older and newer are its neighbors in that order.
-	older, newer *block
+	// Link is its place in that order.
+	lru.Link[block]
 }
 
 // move records a transition of b. If the last record is of the same transition,
@@ -43,15 +42,19 @@ type block struct {
 func (g *Group) move(b *block, action tracing.BlockAction, owner tracing.Owner, to tracing.State) {
 	detail := g.openRecord(b, action, owner, to)
 	if detail == nil {
-		Transitions.Require(tracing.Transition{From: b.state, Event: event(action), To: to})
 		detail = &tracing.Blocks{Action: action, Group: g.Kind, Tier: b.tier, Owner: owner}
-		g.shared.Out.Record(tracing.Record{
-			Epoch: g.Epoch, Actor: tracing.BlockGroup, ID: uint64(g.Kind),
-			From: b.state, Event: event(action), To: to, Detail: detail,
-		})
+		g.record(b.state, to, detail)
 	}
 	detail.Blocks = append(detail.Blocks, b.Block)
 	b.state = to
+}
+
+func (g *Group) record(from, to tracing.State, detail *tracing.Blocks) {
+	row := tracing.Transition{From: from, Event: event(detail.Action), To: to}
+	Transitions.Require(row)
+	g.shared.Out.Record(tracing.Record{
+		Epoch: g.Epoch, Actor: tracing.BlockGroup, ID: uint64(g.Kind), From: from, Event: row.Event, To: to, Detail: detail,
+	})
 }
 
 // openRecord returns the detail of the last record, if that has not been checked
@@ -120,9 +123,6 @@ func (g *Group) removeHold(b *block, owner tracing.Owner) {
 // release ends owner's holds. The last block goes first, so that a prefix is
 // evicted from its end.
 func (g *Group) release(blocks []*block, owner tracing.Owner) {
-	for _, b := range blocks {
-		g.standIn(b, owner)
-	}
 	for _, b := range slices.Backward(blocks) {
 		g.removeHold(b, owner)
 		to := b.state
@@ -133,30 +133,17 @@ func (g *Group) release(blocks []*block, owner tracing.Owner) {
 	}
 	for _, b := range slices.Backward(blocks) {
 		if len(b.holds) == 0 {
-			g.cacheOrFree(b, owner)
+			g.cacheOrFree(b)
 		}
-	}
-}
-
-// standIn publishes a private block whose findable twin has gone meanwhile.
-func (g *Group) standIn(b *block, owner tracing.Owner) {
-	if b.Content != nil && !b.findable {
-		g.publish(b, owner)
 	}
 }
 
 // cacheOrFree puts a block that nothing holds in the eviction order, or frees it
 // if no lookup could find it.
-func (g *Group) cacheOrFree(b *block, owner tracing.Owner) {
+func (g *Group) cacheOrFree(b *block) {
 	if b.findable {
 		g.addIdle(b)
-	}
-	if b.Content != nil && owner.Actor == tracing.Request {
-		// The use counts for every copy of the content, or the host tier would
-		// lose what is most used.
-		g.copies(b.Content, g.touch)
-	}
-	if !b.findable {
+	} else {
 		g.free(b, tracing.Discard)
 	}
 }
@@ -175,8 +162,10 @@ func (g *Group) commit(b *block, content *tracing.Content, owner tracing.Owner) 
 func (g *Group) publish(b *block, owner tracing.Owner) {
 	findable := g.tiers[b.tier].findable
 	if b.forgotten || findable[b.Content.Hash] != nil {
+		g.addPrivate(b)
 		return
 	}
+	g.removePrivate(b)
 	findable[b.Content.Hash] = b
 	b.findable = true
 	g.move(b, tracing.Publish, owner, b.state)
@@ -197,15 +186,7 @@ func (g *Group) free(b *block, action tracing.BlockAction) {
 	if b.idle {
 		g.tiers[b.tier].idle.remove(b)
 	}
+	g.removePrivate(b)
 	g.shared.Free[b.tier] = append(g.shared.Free[b.tier], b.Pages...)
 	g.move(b, action, tracing.Owner{}, tracing.Free)
-}
-
-// copies visits the findable blocks with this content, device first.
-func (g *Group) copies(content *tracing.Content, visit func(*block)) {
-	for i := range g.tiers {
-		if b := g.tiers[i].findable[content.Hash]; b != nil {
-			visit(b)
-		}
-	}
 }

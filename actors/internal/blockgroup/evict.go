@@ -7,49 +7,6 @@ import (
 	"troupe/tracing"
 )
 
-// rerank also counts as a use.
-func (g *Group) rerank(b *block, rank Rank) {
-	if !b.idle {
-		b.rank = rank
-		return
-	}
-	g.tiers[b.tier].idle.remove(b)
-	b.rank = rank
-	g.addIdle(b)
-}
-
-func (g *Group) touch(b *block) { g.rerank(b, b.rank) }
-
-func (g *Group) raise(content *tracing.Content, rank Rank) {
-	g.copies(content, func(b *block) {
-		g.rerank(b, max(b.rank, rank))
-		g.considerStore(b)
-	})
-}
-
-// Keep raises the blocks named by contents to a rank.
-func (g *Group) Keep(contents []*tracing.Content, rank Rank) {
-	for _, content := range contents {
-		g.raise(content, rank)
-	}
-}
-
-// Supersede demotes the blocks of a point that a request with other points has
-// gone on from, where they are worth nothing to it. It leaves those of a branch.
-func (g *Group) Supersede(contents []*tracing.Content, point int, points Points) {
-	for index := g.Policy.Kept(point).First; index < point; index++ {
-		if g.Policy.Worth(index, points) != Spare {
-			continue
-		}
-		g.copies(contents[index], func(b *block) {
-			if b.rank != Branch {
-				g.rerank(b, Spare)
-				g.dropStore(b)
-			}
-		})
-	}
-}
-
 // Victim is a block's place in the eviction order.
 type Victim struct {
 	rank   Rank
@@ -83,6 +40,11 @@ func (g *Group) Evict(in messages.Tier, blocks int) {
 	for _, b := range victims {
 		g.free(b, tracing.Evict)
 	}
+	if in == messages.Device {
+		for _, b := range victims {
+			g.standIn(b)
+		}
+	}
 }
 
 // forget frees the blocks that are idle, and the rest once they are released.
@@ -98,18 +60,19 @@ func (g *Group) forget(blocks []*block) {
 	}
 }
 
-// Forget makes the named blocks of a tier unfindable for good.
+// Forget makes the named blocks of a tier unfindable for good, published or not.
 func (g *Group) Forget(in messages.Tier, contents []*tracing.Content) {
 	var blocks []*block
 	for _, content := range contents {
 		if b := g.tiers[in].findable[content.Hash]; b != nil {
 			blocks = append(blocks, b)
 		}
+		blocks = append(blocks, g.tiers[in].private[content.Hash]...)
 	}
 	g.forget(blocks)
 }
 
-// ForgetAll does that to every block of a tier, published or not.
+// ForgetAll does that to every block of a tier.
 func (g *Group) ForgetAll(in messages.Tier) {
 	t := &g.tiers[in]
 	g.forget(slices.AppendSeq(slices.Clone(t.held), t.idle.first(t.idle.size)))

@@ -3,7 +3,8 @@
 //
 // The cache is its only client, and calls it directly. A lookup is a hold, and
 // only a block with no holds is ever evicted, so nothing that a request has found
-// can be lost while room is made for the rest. A panic here ends the epoch.
+// can be lost while room is made for the rest. A panic here ends the epoch,
+// and the next group of this kind adopts the blocks that were published.
 package blockgroup
 
 import (
@@ -12,8 +13,20 @@ import (
 	"troupe/tracing"
 )
 
-// Transitions has the transitions of a block.
+const (
+	begin tracing.Event = "begin"
+	ready tracing.Event = "ready"
+	halt  tracing.Event = "halt"
+)
+
+// Transitions has the transitions of a group, and then those of each of its blocks.
 var Transitions = machine.NewTable(tracing.BlockGroup, []machine.Rule{
+	{From: machine.From{tracing.New}, Event: begin, To: tracing.Adopting},
+	{From: machine.From{tracing.Adopting}, Event: ready, To: tracing.Serving},
+	{From: machine.From{tracing.Adopting, tracing.Serving}, Event: halt, To: tracing.Halted},
+
+	{From: machine.From{tracing.Free}, Event: event(tracing.Adopt), To: tracing.Cached},
+	{From: machine.From{tracing.Free}, Event: event(tracing.Lose), To: tracing.Free},
 	{From: machine.From{tracing.Free}, Event: event(tracing.Allocate), To: tracing.Reserved},
 	{From: machine.From{tracing.Free}, Event: event(tracing.Allocate), To: tracing.Filling},
 	{From: machine.From{tracing.Free}, Event: event(tracing.Allocate), To: tracing.Loading},
@@ -22,6 +35,7 @@ var Transitions = machine.NewTable(tracing.BlockGroup, []machine.Rule{
 	{From: machine.From{tracing.Filling, tracing.Loading, tracing.Storing}, Event: event(tracing.Commit), To: tracing.Held},
 	{From: machine.From{tracing.Held, tracing.Cached}, Event: event(tracing.Hold), To: tracing.Held},
 	{From: machine.From{tracing.Loading}, Event: event(tracing.Hold), To: tracing.Loading},
+	{From: machine.From{tracing.Filling}, Event: event(tracing.Hold), To: tracing.Filling},
 	{From: machine.From{tracing.Held}, Event: event(tracing.Release), To: tracing.Held},
 	{From: machine.From{tracing.Held}, Event: event(tracing.Release), To: tracing.Cached},
 	{From: machine.From{tracing.Reserved}, Event: event(tracing.Release), To: tracing.Reserved},
@@ -29,6 +43,8 @@ var Transitions = machine.NewTable(tracing.BlockGroup, []machine.Rule{
 	{From: machine.From{tracing.Loading}, Event: event(tracing.Release), To: tracing.Loading},
 	{From: machine.From{tracing.Storing}, Event: event(tracing.Release), To: tracing.Storing},
 	{From: machine.From{tracing.Held}, Event: event(tracing.Publish), To: tracing.Held},
+	{From: machine.From{tracing.Held}, Event: event(tracing.Rerank), To: tracing.Held},
+	{From: machine.From{tracing.Cached}, Event: event(tracing.Rerank), To: tracing.Cached},
 	{From: machine.From{tracing.Held}, Event: event(tracing.Withdraw), To: tracing.Held},
 	{From: machine.From{tracing.Cached}, Event: event(tracing.Withdraw), To: tracing.Cached},
 	{From: machine.From{tracing.Cached}, Event: event(tracing.Evict), To: tracing.Free},
@@ -67,6 +83,8 @@ type Shared struct {
 // Group is one kind of KV.
 type Group struct {
 	Config
+	// life is the group's own state. Each block has another.
+	life   machine.Life
 	shared *Shared
 	// tiers has the group's blocks on the device, and then on the host.
 	tiers [messages.Tiers]tier
@@ -82,17 +100,21 @@ type Group struct {
 type tier struct {
 	// findable has the published blocks, by name.
 	findable map[messages.Hash]*block
+	// private has the committed blocks that are not published, by name.
+	private map[messages.Hash][]*block
 	// held has the blocks with a hold, in no order. See [block.heldAt].
 	held []*block
 	// idle has all the others.
 	idle order
 }
 
-// New returns an empty group.
+// New returns an empty group, which [Group.Start] makes ready.
 func New(config Config, shared *Shared) *Group {
 	g := &Group{Config: config, shared: shared}
+	g.life = machine.Life{Table: Transitions, ID: uint64(config.Kind), Epoch: config.Epoch, State: tracing.New}
 	for i := range g.tiers {
 		g.tiers[i].findable = map[messages.Hash]*block{}
+		g.tiers[i].private = map[messages.Hash][]*block{}
 	}
 	return g
 }

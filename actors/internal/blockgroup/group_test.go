@@ -6,13 +6,12 @@ import (
 
 	"troupe/actors/internal/chain"
 	"troupe/actors/internal/machine"
-	"troupe/actors/internal/mail"
 	"troupe/messages"
 	"troupe/tracing"
 )
 
 // contents names the six blocks of one prompt.
-var contents = chain.Extend(nil, chain.Tokens{Prompt: make([]int32, 6*messages.BlockTokens)}, nil, "")
+var contents = chain.Extend(nil, chain.Tokens{Prompt: make([]int32, 6*messages.BlockTokens)}, nil, chain.Root{})
 
 type unchecked struct{}
 
@@ -106,7 +105,8 @@ func TestDemotedBlocksGoFirstAndAreNotStored(t *testing.T) {
 	g.Supersede(contents, 3, Points{})
 	store := g.Store(1, g.Unstored())
 	g.expect("HccHHH ......")
-	store.Settle(mail.Committed)
+	store.Arrive()
+	store.Publish()
 	g.expect("cccccc c..ccc")
 	g.Evict(messages.Device, 2)
 	g.expect("c..ccc c..ccc")
@@ -118,7 +118,8 @@ func stored(t *testing.T) rig {
 	store := g.Store(1, 6)
 	first.Release()
 	g.expect("HHHHHH ......")
-	store.Settle(mail.Committed)
+	store.Arrive()
+	store.Publish()
 	g.expect("cccccc cccccc")
 	return g
 }
@@ -138,7 +139,7 @@ func TestLoadKeepsBothEndsAfterItsRequestHasGone(t *testing.T) {
 	second.Release()
 	g.expect("cccc.. ccccHH")
 	before := len(g.shared.Free[messages.Device])
-	load.Settle(mail.Abandoned)
+	load.Abandon()
 	g.expect("cccc.. cccccc")
 	if freed := len(g.shared.Free[messages.Device]) - before; freed != 2 || g.Holds() != 0 {
 		t.Errorf("the load's end freed %d pages and left %d holds", freed, g.Holds())
@@ -147,7 +148,8 @@ func TestLoadKeepsBothEndsAfterItsRequestHasGone(t *testing.T) {
 
 func TestBrokenLoadIsNotFoundAgain(t *testing.T) {
 	g, _, load := loading(t)
-	load.Settle(mail.Broken)
+	load.ForgetSources()
+	load.Abandon()
 	g.expect("HHHH.. cccc..")
 }
 
@@ -155,7 +157,8 @@ func TestCopyOfAForgottenBlockIsNeverFindable(t *testing.T) {
 	g, first := start(t, messages.Full)
 	store := g.Store(1, 6)
 	g.ForgetAll(messages.Device)
-	store.Settle(mail.Committed)
+	store.Arrive()
+	store.Publish()
 	first.Release()
 	g.expect("...... ......")
 }
@@ -166,6 +169,7 @@ func TestPrivateTwinStandsInForAnEvictedBlock(t *testing.T) {
 	second := g.compute(2, 2)
 	g.expect("cccccc ......")
 	g.Evict(messages.Device, 6)
+	g.expect("HH.... ......")
 	second.Release()
 	g.expect("cc.... ......")
 }
@@ -179,5 +183,30 @@ func TestLookupQueuesNoStore(t *testing.T) {
 	g.expect("HHHHHH cccc..")
 	if g.Unstored() != 0 {
 		t.Errorf("a lookup queued %d stores", g.Unstored())
+	}
+}
+
+func TestStoreThatWaitsForAStepIsNotFoundOrRepeated(t *testing.T) {
+	g, _ := start(t, messages.Full)
+	store := g.Store(1, 6)
+	store.Arrive()
+	g.Keep(contents, Branch)
+	g.expect("HHHHHH ......")
+	if g.Unstored() != 0 {
+		t.Errorf("%d blocks were queued again", g.Unstored())
+	}
+	g.Forget(messages.Host, contents[:1])
+	store.Publish()
+	g.expect("HHHHHH .ccccc")
+}
+
+func TestStoreThatOverlappedALostStepIsMadeAgain(t *testing.T) {
+	g, _ := start(t, messages.Full)
+	store := g.Store(1, 6)
+	store.Arrive()
+	store.Retry()
+	g.expect("HHHHHH ......")
+	if g.Unstored() != 6 {
+		t.Errorf("%d blocks were queued again", g.Unstored())
 	}
 }

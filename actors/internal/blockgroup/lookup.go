@@ -27,7 +27,7 @@ func (t *Table) PromptEnd() int {
 	if len(t.blocks) == 0 {
 		return 0
 	}
-	return t.blocks[len(t.blocks)-1].promptEnd
+	return t.blocks[len(t.blocks)-1].PromptEnd
 }
 
 // LookUp fills an empty table with what the furthest resume point in contents

@@ -1,6 +1,8 @@
 package blockgroup
 
 import (
+	"slices"
+
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -76,14 +78,14 @@ func (t *Table) Fill() {
 func (t *Table) Commit(first int, contents []*tracing.Content, points Points) {
 	blocks := t.blocks[first-t.first:][:len(contents)]
 	for i, b := range blocks {
-		b.rank = t.group.Policy.Worth(b.Index, points)
-		b.promptEnd = points.PromptEnd
+		b.Rank = t.group.Policy.Worth(b.Index, points)
+		b.PromptEnd = points.PromptEnd
 		t.group.commit(b, contents[i], t.owner)
 	}
 	for _, b := range blocks {
 		t.group.publish(b, t.owner)
-		t.group.raise(b.Content, b.rank)
 	}
+	t.group.copies(contents, func(b *block) { t.group.raise(b, t.group.Policy.Worth(b.Index, points)) })
 }
 
 // Slide releases the blocks before index first.
@@ -92,7 +94,7 @@ func (t *Table) Slide(first int) {
 		return
 	}
 	behind := t.blocks[:first-t.first]
-	t.group.release(behind, t.owner)
+	t.release(behind)
 	t.first = first
 	t.blocks = t.blocks[len(behind):]
 	clear(behind)
@@ -100,9 +102,38 @@ func (t *Table) Slide(first int) {
 
 // Trim releases the blocks from index end on.
 func (t *Table) Trim(end int) {
-	t.group.release(t.blocks[end-t.first:], t.owner)
+	t.release(t.blocks[end-t.first:])
 	t.blocks = t.blocks[:end-t.first]
 }
+
+func (t *Table) release(blocks []*block) {
+	t.group.useCopies(blocks)
+	t.group.release(blocks, t.owner)
+}
+
+// PassTo empties the table, once another owner holds all its blocks. It returns the
+// holds that the owner did not have already.
+func (t *Table) PassTo(owner tracing.Owner) Holds {
+	passed := Holds{group: t.group, owner: owner}
+	for _, b := range t.blocks {
+		if !slices.Contains(b.holds, owner) {
+			t.group.hold(b, owner)
+			passed.blocks = append(passed.blocks, b)
+		}
+	}
+	t.Release()
+	return passed
+}
+
+// Holds are those that an owner has taken over from a table.
+type Holds struct {
+	group  *Group
+	owner  tracing.Owner
+	blocks []*block
+}
+
+// Release ends them.
+func (h Holds) Release() { h.group.release(h.blocks, h.owner) }
 
 // Release releases every block.
 func (t *Table) Release() { t.Trim(t.first) }

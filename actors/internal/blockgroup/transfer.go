@@ -3,7 +3,6 @@ package blockgroup
 import (
 	"slices"
 
-	"troupe/actors/internal/mail"
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -11,6 +10,7 @@ import (
 // Copy is one group's part of a transfer, which holds both ends of it.
 type Copy struct {
 	group *Group
+	// owner holds the destinations. It holds the sources too, until [Copy.Arrive].
 	owner tracing.Owner
 	// sources[i] is copied to destinations[i].
 	sources, destinations []*block
@@ -31,10 +31,10 @@ func (c *Copy) AddTo(frame *messages.Copy) {
 // considerStore queues a device block that is worth keeping and that the host
 // tier lacks. The queue holds nothing: a block evicted first is never stored.
 func (g *Group) considerStore(b *block) {
-	if !g.Offload || b.tier != messages.Device || b.wantsStore || b.rank == Spare || beingCopied(b) {
+	if !g.Offload || b.tier != messages.Device || b.wantsStore || b.Rank == Spare || beingCopied(b) {
 		return
 	}
-	if g.tiers[messages.Host].findable[b.Content.Hash] == nil {
+	if host := &g.tiers[messages.Host]; host.findable[b.Content.Hash] == nil && host.private[b.Content.Hash] == nil {
 		b.wantsStore = true
 		g.unstoredBlocks++
 		g.unstored = append(g.unstored, b)
@@ -93,34 +93,56 @@ func (t *Table) Load(transfer uint64) *Copy {
 	return c
 }
 
-// Settle ends the transfer's holds, and publishes what it has copied.
-func (c *Copy) Settle(outcome mail.Outcome) {
+// Arrive names the destinations, which every rank has copied, and releases the sources.
+// [Copy.Publish] or [Copy.Retry] must follow.
+func (c *Copy) Arrive() {
 	g := c.group
-	switch {
-	case outcome == mail.Committed:
-		for i, source := range c.sources {
-			b := c.destinations[i]
-			b.rank = source.rank
-			b.promptEnd = source.promptEnd
-			b.forgotten = b.forgotten || source.forgotten
-			g.commit(b, source.Content, c.owner)
-		}
-		for _, b := range c.destinations {
-			g.publish(b, c.owner)
-		}
-	case outcome == mail.Broken && len(c.sources) > 0 && c.sources[0].tier == messages.Host:
-		// Or the request would find them and fail the same way again.
-		g.forget(c.sources)
+	for i, source := range c.sources {
+		b := c.destinations[i]
+		b.Rank = source.Rank
+		b.PromptEnd = source.PromptEnd
+		b.forgotten = b.forgotten || source.forgotten
+		g.commit(b, source.Content, c.owner)
+		g.addPrivate(b)
 	}
-	g.release(c.destinations, c.owner)
 	g.release(c.sources, c.owner)
 }
 
-// Forget makes what a settled store has copied unfindable for good.
-func (c *Copy) Forget() {
-	contents := make([]*tracing.Content, len(c.sources))
-	for i, source := range c.sources {
-		contents[i] = source.Content
+// PassTo gives the holds on the destinations that have arrived to another owner.
+func (c *Copy) PassTo(owner tracing.Owner) {
+	for _, b := range c.destinations {
+		c.group.hold(b, owner)
 	}
-	c.group.Forget(messages.Host, contents)
+	c.group.release(c.destinations, c.owner)
+	c.owner = owner
 }
+
+// Publish makes the destinations findable, and releases them.
+func (c *Copy) Publish() {
+	for i, b := range c.destinations {
+		// The source may have been reranked while the copy waited.
+		b.Rank = c.sources[i].Rank
+		c.group.publish(b, c.owner)
+	}
+	c.group.release(c.destinations, c.owner)
+}
+
+// Retry drops the destinations of a store, and queues again what the device still has.
+func (c *Copy) Retry() {
+	c.group.release(c.destinations, c.owner)
+	for _, source := range c.sources {
+		if source.findable {
+			c.group.considerStore(source)
+		}
+	}
+}
+
+// Abandon releases both ends of a copy that has not arrived.
+func (c *Copy) Abandon() {
+	c.group.release(c.destinations, c.owner)
+	c.group.release(c.sources, c.owner)
+}
+
+// ForgetSources follows a load that some rank could not copy. The request would
+// otherwise find them and fail the same way again.
+func (c *Copy) ForgetSources() { c.group.forget(c.sources) }

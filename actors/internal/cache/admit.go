@@ -48,7 +48,9 @@ func (c *Cache) Admit(job *mail.Job, mayRead bool) (Hit, bool) {
 		hit.Report.Transfer = s.load.frame.ID
 	}
 	c.markPoints(s, longest)
+	c.inheritProgress(s)
 	c.note(&tracing.Placed{Request: job.Request, HitTokens: hit.Tokens, Tokens: job.Tokens.Len()})
+	c.note(&tracing.Found{Request: job.Request, Contents: s.Contents[:s.committed]})
 	return hit, true
 }
 

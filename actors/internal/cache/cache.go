@@ -3,6 +3,8 @@
 //
 // The scheduler is its only client, and calls it directly. Each call is complete:
 // when it returns, no hold is left that a request, a step or a transfer does not need.
+// A panic on either side may leave a call half done, so it ends the epoch of both.
+// The next cache trusts nothing of this one, and starts from the catalog.
 package cache
 
 import (
@@ -23,22 +25,30 @@ type Config struct {
 	MaxStepTokens, MaxStepRows, DraftTokens int
 	// PrefixCaching is set if blocks are named, and so can be found.
 	PrefixCaching bool
+	// ProgressTokens, if positive, is how often a running request stores a resume point
+	// on the host. It is a multiple of the block size.
+	ProgressTokens int
 }
 
 // Cache is one epoch's cache.
 type Cache struct {
 	Config
-	// life is whose records the cache's notes are.
-	life *machine.Life
+	epoch uint64
 	// shared has the free pages, and takes the records.
 	shared blockgroup.Shared
 	// groups is indexed by [messages.Group].
 	groups []*blockgroup.Group
 	// usablePages counts each tier's pages that have been made free so far.
 	usablePages [messages.Tiers]int
+	// pinnedPages counts the host pages that the present keepers have pinned.
+	pinnedPages int
 
 	// sequences has the admitted requests, by number.
 	sequences map[uint64]*sequence
+	// parked has the requests from the last epoch that have not come back yet.
+	parked map[uint64]*sequence
+	// steps has those in flight, oldest first.
+	steps []*step
 	// refusal is the last admission, if it failed and nothing has come back since.
 	refusal refusal
 
@@ -46,19 +56,17 @@ type Cache struct {
 	transfers map[uint64]*transfer
 	// lastTransfer is the newest transfer's number.
 	lastTransfer uint64
-	// storing is set while one of them is a store.
-	storing bool
-	// stepping is set while a step is in flight.
-	stepping bool
-	// overlapped has the stores that ended meanwhile, and may have copied what it spoiled.
-	overlapped []*transfer
+	// store is the one of them that is a store, or nil.
+	store *transfer
 	// crashNextTransfer is an injected fault that waits for a transfer.
 	crashNextTransfer bool
 }
 
-// New returns an empty cache.
-func New(epoch uint64, config Config) *Cache {
-	c := &Cache{Config: config, sequences: map[uint64]*sequence{}, transfers: map[uint64]*transfer{}}
+func newCache(epoch uint64, config Config) *Cache {
+	c := &Cache{
+		Config: config, epoch: epoch,
+		sequences: map[uint64]*sequence{}, parked: map[uint64]*sequence{}, transfers: map[uint64]*transfer{},
+	}
 	for kind, policy := range blockgroup.Policies(config.Layout) {
 		group := blockgroup.Config{
 			Epoch: epoch, Kind: messages.Group(kind), Policy: policy,
@@ -66,24 +74,14 @@ func New(epoch uint64, config Config) *Cache {
 		}
 		c.groups = append(c.groups, blockgroup.New(group, &c.shared))
 	}
-	c.makeUsable(messages.Device, config.Pages[messages.Device])
 	return c
 }
 
 // Use names the transition of which the next calls are a part.
-func (c *Cache) Use(life *machine.Life, out *machine.Out) {
-	c.life = life
-	c.shared.Out = out
-}
+func (c *Cache) Use(out *machine.Out) { c.shared.Out = out }
 
-func (c *Cache) note(detail tracing.Detail) { c.life.Note(c.shared.Out, detail) }
-
-// Began describes the epoch to the checker.
-func (c *Cache) Began() *tracing.Began {
-	return &tracing.Began{
-		Layout: c.Layout, Ranks: c.Ranks, Pages: c.Pages,
-		MaxStepTokens: c.MaxStepTokens, MaxStepRows: c.MaxStepRows, DraftTokens: c.DraftTokens,
-	}
+func (c *Cache) note(detail tracing.Detail) {
+	c.shared.Out.Record(tracing.Record{Epoch: c.epoch, Actor: tracing.Cache, From: tracing.Serving, To: tracing.Serving, Detail: detail})
 }
 
 // Receive handles mail for the cache, which the scheduler's mailbox takes in. It
@@ -94,8 +92,11 @@ func (c *Cache) Receive(message mail.ForCache) *Loaded {
 		return c.endTransfer(msg)
 	case mail.HostGrew:
 		c.makeUsable(messages.Host, msg.Pages)
-	case mail.ResetCache:
-		c.reset()
+		c.pinnedPages = min(msg.Pages, c.Pages[messages.Host])
+	case mail.Unpark:
+		c.Unpark(msg.Request)
+	case mail.ForgetAll:
+		c.distrustAll(msg.Distrust)
 		c.shared.Out.Do(mail.Acknowledge{Done: msg.Done})
 	}
 	return nil
@@ -123,10 +124,11 @@ func (c *Cache) Describe(state *messages.EngineState) {
 		state.Holds += group.Holds()
 	}
 	for tier := range messages.Tier(messages.Tiers) {
-		described := messages.TierState{Pages: c.Pages[tier], FreePages: c.freePages(tier), ReadyPages: c.usablePages[tier]}
+		described := messages.TierState{Pages: c.Pages[tier], FreePages: c.freePages(tier), ReadyPages: c.Pages[tier]}
 		for kind, group := range c.groups {
 			described.Groups[kind] = group.Count(tier)
 		}
 		state.Tiers[tier] = described
 	}
+	state.Tiers[messages.Host].ReadyPages = c.pinnedPages
 }

@@ -34,10 +34,14 @@ func (c *Cache) markPoints(s *sequence, longest prefix) {
 
 // keepAfter ranks the end of a sequence that gives up its blocks.
 func (c *Cache) keepAfter(s *sequence, reason Reason) {
-	switch {
-	case reason == Preempted:
+	if reason == Preempted {
 		c.keep(s, s.committed, blockgroup.Point)
-	case reason == Finished && s.committed > s.points.PromptEnd:
+	}
+	if reason != Finished {
+		return
+	}
+	c.dropAllProgress(s)
+	if s.committed > s.points.PromptEnd {
 		c.keep(s, s.committed, blockgroup.Reply)
 	}
 }

@@ -26,13 +26,17 @@ type sequence struct {
 	sent int
 	// points are where later requests are likely to resume.
 	points blockgroup.Points
+	// progress has the last two points that were stored for its own sake, older first.
+	progress [2]int
+	// step is the newest in flight that has a row for it, or nil.
+	step *step
 }
 
 // end returns the index after the sequence's last block, which all groups share.
 func (s *sequence) end() int { return s.tables[0].End() }
 
 // hashBlocks extends the chain of hashes to all whole blocks.
-func (s *sequence) hashBlocks() { s.Contents = chain.Extend(s.Contents, s.Tokens, s.Images, s.Salt) }
+func (s *sequence) hashBlocks() { s.Contents = chain.Extend(s.Contents, s.Tokens, s.Images, s.Root) }
 
 func (s *sequence) release() {
 	for _, table := range s.tables {
@@ -74,9 +78,12 @@ func (c *Cache) Commit(request uint64, positions int) {
 	s := c.sequences[request]
 	if c.PrefixCaching {
 		c.publish(s, positions/messages.BlockTokens)
+		c.storeProgress(s)
 	}
+	// A request can resume only where a block ends, so it keeps what it needs there.
+	resumeAt := positions - positions%messages.BlockTokens
 	for kind, table := range s.tables {
-		table.Slide(c.groups[kind].Policy.FirstBlock(positions))
+		table.Slide(c.groups[kind].Policy.FirstBlock(resumeAt))
 	}
 	if !s.caughtUp {
 		s.caughtUp = positions >= s.admittedTokens
@@ -109,7 +116,7 @@ const (
 	Unusable
 )
 
-// Release ends a request's holds. Its load, if any, keeps its own until it ends.
+// Release ends a request's holds. A step or load that it is in keeps its own.
 // For a request that is not admitted, it only forgets a refusal.
 func (c *Cache) Release(request uint64, reason Reason) {
 	s := c.sequences[request]
@@ -123,6 +130,12 @@ func (c *Cache) Release(request uint64, reason Reason) {
 	if s.load != nil {
 		c.cancel(s.load)
 	}
-	s.release()
 	delete(c.sequences, request)
+	if s.step == nil {
+		s.release()
+		return
+	}
+	for _, table := range s.tables {
+		s.step.leftBehind = append(s.step.leftBehind, table.PassTo(s.step.owner()))
+	}
 }

@@ -1,14 +1,39 @@
 package cache
 
-import "troupe/messages"
+import (
+	"slices"
 
-// BeginStep writes into each row of a step the part of its tables that the
-// workers lack.
-func (c *Cache) BeginStep(step *messages.Step) {
-	c.stepping = true
-	for i := range step.Rows {
-		row := &step.Rows[i]
+	"troupe/actors/internal/blockgroup"
+	"troupe/messages"
+	"troupe/tracing"
+)
+
+// step is one that the workers have. A kernel cannot be recalled, so a step holds
+// every block that its rows may read or write. Its frame is the record of those
+// holds. It takes them over block by block only from a request that leaves.
+type step struct {
+	number uint64
+	// sequences has the sequence of each row.
+	sequences []*sequence
+	// leftBehind has the blocks of the requests that left under it.
+	leftBehind []blockgroup.Holds
+	// stores ended while it was the newest step. They may have copied what it
+	// spoiled, so it holds their host blocks, unpublished, until it has reported.
+	stores []*blockgroup.Copy
+}
+
+func (s *step) owner() tracing.Owner { return tracing.Owner{Actor: tracing.Step, ID: s.number} }
+
+// BeginStep gives a step its holds, and writes into each row the part of its
+// tables that the workers lack.
+func (c *Cache) BeginStep(frame *messages.Step) {
+	begun := &step{number: frame.ID, sequences: make([]*sequence, len(frame.Rows))}
+	c.steps = append(c.steps, begun)
+	for i := range frame.Rows {
+		row := &frame.Rows[i]
 		s := c.sequences[row.Request]
+		begun.sequences[i] = s
+		s.step = begun
 		if row.Start != nil {
 			s.sent = 0
 		}
@@ -19,8 +44,38 @@ func (c *Cache) BeginStep(step *messages.Step) {
 	}
 }
 
-// EndStep follows the end of that step.
+// EndStep ends the holds of the oldest step, which every rank has reported. The
+// stores that waited for it can now be trusted.
 func (c *Cache) EndStep() {
-	c.stepping = false
-	c.overlapped = nil
+	for _, store := range c.steps[0].stores {
+		store.Publish()
+	}
+	c.dropOldestStep()
+}
+
+// LoseStep ends the holds of the oldest step, whose workers were reaped before they
+// reported. Word of a fault may come late or never, so no store that overlapped the
+// step is trusted.
+func (c *Cache) LoseStep() {
+	for _, store := range c.steps[0].stores {
+		store.Retry()
+	}
+	if c.store != nil {
+		c.store.suspect = true
+	}
+	c.dropOldestStep()
+}
+
+func (c *Cache) dropOldestStep() {
+	ended := c.steps[0]
+	c.steps = slices.Delete(c.steps, 0, 1)
+	for _, s := range ended.sequences {
+		if s.step == ended {
+			s.step = nil
+		}
+	}
+	for _, holds := range ended.leftBehind {
+		holds.Release()
+		c.refusal = refusal{}
+	}
 }

@@ -21,6 +21,8 @@ type transfer struct {
 	// sequence is the one that waits for a load. It is nil for a store, and once
 	// the sequence has been released.
 	sequence *sequence
+	// suspect is set if a step was lost while this store was under way.
+	suspect bool
 }
 
 // Loaded is the end of the load that a request waited for.
@@ -32,7 +34,7 @@ type Loaded struct {
 
 func (c *Cache) newTransfer(to messages.Tier) *transfer {
 	c.lastTransfer++
-	t := &transfer{frame: &messages.Copy{ID: c.lastTransfer, Epoch: c.life.Epoch, To: to}}
+	t := &transfer{frame: &messages.Copy{ID: c.lastTransfer, Epoch: c.epoch, To: to}}
 	c.transfers[c.lastTransfer] = t
 	return t
 }
@@ -76,7 +78,7 @@ func (c *Cache) cancel(load *transfer) {
 // Offload starts to copy waiting blocks to the host tier, unless a store is under
 // way. A store holds its blocks until it ends.
 func (c *Cache) Offload() {
-	if c.storing {
+	if c.store != nil {
 		return
 	}
 	limit := max(int(storeBytes/c.Layout.PageBytes), c.blockPages())
@@ -96,13 +98,16 @@ func (c *Cache) Offload() {
 	for kind, group := range c.groups {
 		t.parts = append(t.parts, group.Store(t.frame.ID, blocks[kind]))
 	}
-	c.storing = true
+	c.store = t
 	c.order(t)
 }
 
-// RoomIsComing reports whether a transfer that serves no request holds blocks,
-// since those are about to come back.
+// RoomIsComing reports whether a transfer or a step holds blocks that serve no
+// request, since those are about to come back.
 func (c *Cache) RoomIsComing() bool {
+	if slices.ContainsFunc(c.steps, func(s *step) bool { return len(s.leftBehind) > 0 }) {
+		return true
+	}
 	for _, t := range c.transfers {
 		if t.sequence == nil {
 			return true
@@ -121,17 +126,14 @@ func (c *Cache) endTransfer(msg mail.TransferEnded) *Loaded {
 	})
 	before := c.availablePages(messages.Device)
 	for _, part := range t.parts {
-		part.Settle(msg.Outcome)
+		c.settle(t, part, msg.Outcome)
 	}
 	// A store of running requests' blocks ends in most steps and frees nothing.
 	if t.frame.To == messages.Device || c.availablePages(messages.Device) > before {
 		c.refusal = refusal{}
 	}
-	if t.frame.To == messages.Host {
-		c.storing = false
-		if c.stepping {
-			c.overlapped = append(c.overlapped, t)
-		}
+	if t == c.store {
+		c.store = nil
 	}
 	s := t.sequence
 	if s == nil {
@@ -144,4 +146,27 @@ func (c *Cache) endTransfer(msg mail.TransferEnded) *Loaded {
 		}
 	}
 	return &Loaded{Request: s.Request, OK: ok}
+}
+
+// settle decides what becomes of one group's part of a transfer that has ended.
+func (c *Cache) settle(t *transfer, part *blockgroup.Copy, outcome mail.Outcome) {
+	isStore := t.frame.To == messages.Host
+	if outcome != mail.Committed {
+		if outcome == mail.Broken && !isStore {
+			part.ForgetSources()
+		}
+		part.Abandon()
+		return
+	}
+	part.Arrive()
+	switch {
+	case t.suspect:
+		part.Retry()
+	case isStore && len(c.steps) > 0:
+		newest := c.steps[len(c.steps)-1]
+		part.PassTo(newest.owner())
+		newest.stores = append(newest.stores, part)
+	default:
+		part.Publish()
+	}
 }

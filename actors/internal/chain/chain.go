@@ -1,5 +1,6 @@
-// Package chain hashes blocks. A block's hash covers its parent's, its tokens,
-// the images that overlap it and the cache salt, so equal hashes mean equal KV.
+// Package chain hashes blocks. A block's hash covers its parent's, its tokens
+// and the images that overlap it, and the first block's covers a [Root]. So equal
+// hashes mean equal KV.
 package chain
 
 import (
@@ -11,15 +12,25 @@ import (
 	"troupe/tracing"
 )
 
+// Root is all that shapes a sequence's KV besides its tokens and images.
+type Root struct {
+	// Model stands for the weights, the number formats and the count of ranks.
+	Model messages.Hash
+	// Salt is the request's.
+	Salt string
+}
+
 // Extend appends to contents until it has the hash of every whole block of tokens.
-func Extend(contents []*tracing.Content, tokens Tokens, images []messages.Image, salt string) []*tracing.Content {
+func Extend(contents []*tracing.Content, tokens Tokens, images []messages.Image, root Root) []*tracing.Content {
 	for index := len(contents); index < tokens.Len()/messages.BlockTokens; index++ {
 		start := index * messages.BlockTokens
 		content := &tracing.Content{Tokens: [messages.BlockTokens]int32(tokens.Range(start, start+messages.BlockTokens))}
+		before := root.Model
 		if index == 0 {
-			content.Salt = salt
+			content.Salt = root.Salt
 		} else {
 			content.Parent = contents[index-1].Hash
+			before = content.Parent
 		}
 		for _, image := range ImagesFrom(images, start) {
 			if image.Start >= start+messages.BlockTokens {
@@ -27,15 +38,15 @@ func Extend(contents []*tracing.Content, tokens Tokens, images []messages.Image,
 			}
 			content.Images = append(content.Images, tracing.ImageKey{Hash: image.Hash, Offset: image.Start - start})
 		}
-		content.Hash = hash(content)
+		content.Hash = hash(before, content)
 		contents = append(contents, content)
 	}
 	return contents
 }
 
 // hash puts the one field of free length last, so no two contents read alike.
-func hash(content *tracing.Content) messages.Hash {
-	data := append(make([]byte, 0, 192), content.Parent[:]...)
+func hash(before messages.Hash, content *tracing.Content) messages.Hash {
+	data := append(make([]byte, 0, 192), before[:]...)
 	for _, token := range content.Tokens {
 		data = binary.LittleEndian.AppendUint32(data, uint32(token))
 	}

@@ -55,9 +55,21 @@ func (w *Worker) receive(frame messages.Frame) {
 	if !ok || w.State != tracing.Busy || report.ID != w.current.ID || report.Epoch != w.current.Epoch {
 		return
 	}
+	step := w.current
 	w.current = nil
 	w.Move(w.out, done, &tracing.Returned{ID: report.ID})
+	w.distrustNonFinite(step, report)
 	w.out.Send(mail.Scheduler(report.Epoch), mail.StepDone{Rank: int(w.ID), Report: report})
+}
+
+// distrustNonFinite records spoiled KV here, since the scheduler may never read the report.
+func (w *Worker) distrustNonFinite(step *messages.Step, report *messages.StepDone) {
+	for i := range report.Rows {
+		if report.Rows[i].NonFinite {
+			what := tracing.Distrust{Scope: tracing.DistrustRequest, Request: step.Rows[i].Request, Step: step.ID}
+			w.Note(w.out, &tracing.Distrusted{Distrust: what})
+		}
+	}
 }
 
 func (w *Worker) watch(time.Duration) {

@@ -27,15 +27,22 @@ type (
 		Outcome  Outcome
 		Elapsed  time.Duration
 	}
-	// HostGrew says that host pages [0, Pages) are usable on every rank.
+	// HostGrew says that host pages [0, Pages) are pinned on every rank.
 	HostGrew struct {
 		cacheLetter
 		Pages int
 	}
-	// ResetCache makes every block unfindable.
-	ResetCache struct {
+	// ForgetAll makes every block unfindable.
+	ForgetAll struct {
 		cacheLetter
-		Done func()
+		// Distrust is the number of the supervisor's note of that.
+		Distrust uint64
+		Done     func()
+	}
+	// Unpark says that a request from the last epoch has ended.
+	Unpark struct {
+		cacheLetter
+		Request uint64
 	}
 )
 

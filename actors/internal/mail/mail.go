@@ -16,7 +16,7 @@ type letter struct{}
 
 func (letter) message() {}
 
-// Address names an actor. The scheduler and transfers live for one epoch, which
+// Address names an actor. The cache, the scheduler and transfers live for one epoch, which
 // is part of their address, so mail for an old one reaches nobody.
 type Address struct {
 	Actor     tracing.Actor
@@ -28,6 +28,9 @@ var Supervisor = Address{Actor: tracing.Supervisor}
 
 // Scheduler returns the address of an epoch's scheduler.
 func Scheduler(epoch uint64) Address { return Address{Actor: tracing.Scheduler, Epoch: epoch} }
+
+// Cache returns the address of an epoch's cache.
+func Cache(epoch uint64) Address { return Address{Actor: tracing.Cache, Epoch: epoch} }
 
 // Transfer returns the address of a transfer.
 func Transfer(epoch, number uint64) Address {

@@ -13,6 +13,8 @@ type (
 	Begin struct {
 		letter
 		Epoch uint64
+		// Model is as in [chain.Root]. It is the same in every epoch.
+		Model messages.Hash
 	}
 	// Wait says why the request is not being admitted.
 	Wait struct {

@@ -17,7 +17,8 @@ type Job struct {
 	Tokens   chain.Tokens
 	Images   []messages.Image
 	Sampling messages.Sampling
-	Salt     string
+	// Root is where the chain of its hashes begins.
+	Root chain.Root
 	// Contents names the whole blocks of Tokens. The request computes it, so a
 	// long prompt costs the scheduler no hashing.
 	Contents []*tracing.Content
@@ -78,12 +79,14 @@ type (
 		Incident uint64
 		// DeviceFault is set if device KV cannot be trusted.
 		DeviceFault bool
+		// Distrust is then the number of the supervisor's note of that.
+		Distrust uint64
 	}
 	// WorkersReady lets the scheduler send steps.
 	WorkersReady struct {
 		letter
 		Generation uint64
 	}
-	// Halt ends the epoch.
+	// Halt ends the epoch. The cache gets it too, after the scheduler has answered.
 	Halt struct{ letter }
 )

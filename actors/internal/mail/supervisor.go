@@ -66,6 +66,24 @@ type (
 		// Suspects may have caused the failure.
 		Suspects []uint64
 	}
+	// CacheReady says that a new cache has adopted its blocks.
+	CacheReady struct {
+		letter
+		Epoch uint64
+		// Parked has the requests for which it holds some, in rising order.
+		Parked []uint64
+	}
+	// CacheHalted answers Halt, or reports a crash.
+	CacheHalted struct {
+		letter
+		Epoch   uint64
+		Failure *Failure
+	}
+	// ResetCache makes every block of both tiers unfindable.
+	ResetCache struct {
+		letter
+		Done func()
+	}
 	// BackoffOver lets a restart go on.
 	BackoffOver struct {
 		letter
@@ -77,13 +95,23 @@ type (
 
 // Effects of the supervisor.
 type (
-	// StartScheduler makes an epoch's scheduler and block groups.
-	StartScheduler struct {
+	// StartCache makes an epoch's cache and block groups.
+	StartCache struct {
 		letter
 		Epoch uint64
 		Pages [messages.Tiers]int
 	}
-	// StopScheduler ends them.
+	// StopCache ends them, and their transfers.
+	StopCache struct {
+		letter
+		Epoch uint64
+	}
+	// StartScheduler makes an epoch's scheduler, and lends it the cache.
+	StartScheduler struct {
+		letter
+		Epoch uint64
+	}
+	// StopScheduler ends it.
 	StopScheduler struct {
 		letter
 		Epoch uint64

@@ -128,6 +128,9 @@ type requestState struct {
 	// last restart.
 	progressReported bool
 
+	// model is from the last Begin.
+	model messages.Hash
+
 	suspicion
 	// mayReadCache is set if its submission allows cache reads.
 	mayReadCache bool
@@ -178,6 +181,7 @@ func (t *requestState) handle(message mail.Message) {
 	case mail.Born:
 		t.arrive()
 	case mail.Begin:
+		t.model = msg.Model
 		t.begin(msg.Epoch)
 	case mail.Wait:
 		if t.ending == nil && (msg.Epoch == 0 || t.isCurrent(msg.Epoch)) {

@@ -22,10 +22,11 @@ func (t *requestState) begin(epoch uint64) {
 	r := &t.Request
 	job := mail.Job{
 		Request: t.ID, Priority: r.Priority, Prompt: t.Prompt, Tokens: chain.Tokens{Prompt: r.Prompt, Output: slices.Clone(t.output)},
-		Images: r.Images, Sampling: r.Sampling, Salt: r.CacheSalt, NoCacheReads: t.noCacheReads, Poison: t.Poison,
+		Images: r.Images, Sampling: r.Sampling, Root: chain.Root{Model: t.model, Salt: r.CacheSalt},
+		NoCacheReads: t.noCacheReads, Poison: t.Poison,
 	}
 	if t.PrefixCaching {
-		job.Contents = chain.Extend(t.Prompt.Contents(r), job.Tokens, job.Images, job.Salt)
+		job.Contents = chain.Extend(t.Prompt.Contents(r, job.Root), job.Tokens, job.Images, job.Root)
 	}
 	t.Epoch = epoch
 	t.submitted = true

@@ -19,8 +19,8 @@ const (
 	resident
 	// stepping is in the step that the workers have.
 	stepping
-	// leaving is in that step too, but its request has left.
-	leaving
+	// gone has left, though a step may still have a row of it.
+	gone
 )
 
 // consent is what a job's request has said about its next step.

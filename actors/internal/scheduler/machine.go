@@ -103,7 +103,7 @@ func New(epoch uint64, config Config, kv *cache.Cache) *Machine {
 // Step handles one message, and then plans if it can.
 func (m *Machine) Step(message mail.Message, out *machine.Out) {
 	m.out = out
-	m.cache.Use(&m.Life, out)
+	m.cache.Use(out)
 	if m.State == tracing.Halted {
 		if crashed, ok := message.(mail.Crashed); ok {
 			// The crash may have taken the word of the halt with it.
@@ -123,8 +123,10 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 		m.sendCanary()
 	case m.State == tracing.Planning && m.awaited == 0:
 		m.plan()
-	case m.State == tracing.Stepping || m.State == tracing.Recovering:
+	case m.State == tracing.Stepping:
 		m.offload()
+		m.census()
+	case m.State == tracing.Recovering:
 		m.census()
 	}
 }
@@ -132,7 +134,7 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 func (m *Machine) handle(message mail.Message) {
 	switch msg := message.(type) {
 	case mail.Born:
-		m.Move(m.out, begin, m.cache.Began())
+		m.Move(m.out, begin, nil)
 	case mail.Enqueue:
 		m.enqueue(msg)
 	case mail.Continue:

@@ -118,6 +118,8 @@ func (m *Machine) continueOne(p *plan, j *job) {
 		}
 		m.preempt(victim, nil)
 		p.preempted = true
+		// A store holds its blocks, so j cannot evict the victim's before they are copied.
+		m.offload()
 	}
 	m.grow(j, tokens)
 	p.add(j, tokens)

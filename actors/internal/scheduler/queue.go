@@ -21,7 +21,10 @@ func (m *Machine) enqueue(msg mail.Enqueue) {
 	for _, image := range j.Images {
 		note.Images = append(note.Images, tracing.Span{Start: image.Start, End: image.End()})
 	}
-	m.handleFor(j, func() { m.Note(m.out, note) })
+	m.handleFor(j, func() {
+		m.cache.Unpark(j.Request)
+		m.Note(m.out, note)
+	})
 	if m.State == tracing.Recovering {
 		m.passOver(j, tracing.WaitRecovery)
 	}
@@ -56,28 +59,22 @@ func (m *Machine) pause(request uint64) {
 }
 
 func (m *Machine) leave(request uint64) {
-	j := m.answered(request)
-	switch {
-	case j == nil:
-		m.out.Send(mail.Request(request), mail.Left{Epoch: m.Epoch})
-	case j.state == stepping:
-		// The device may still write its blocks.
-		j.state = leaving
-	default:
+	if j := m.answered(request); j != nil {
 		m.handleFor(j, func() { m.dismiss(j) })
 	}
+	m.out.Send(mail.Request(request), mail.Left{Epoch: m.Epoch})
 }
 
-// dismiss forgets a job that is in no step.
+// dismiss forgets a job. A step that it is in keeps its KV until that step ends.
 func (m *Machine) dismiss(j *job) {
 	m.cache.Release(j.Request, cache.Finished)
 	if j.state != queued {
 		m.endRun(j)
 	}
 	m.removeWaiting(j)
+	j.state = gone
 	delete(m.jobs, j.Request)
 	m.Note(m.out, &tracing.Displaced{Request: j.Request, Gone: true})
-	m.out.Send(j.address(), mail.Left{Epoch: m.Epoch})
 }
 
 // preempt takes a job's KV, which the cache then keeps for its return. If a

@@ -15,19 +15,15 @@ func (m *Machine) loseWorkers(msg mail.WorkersLost) {
 		m.Move(m.out, workersLost, nil)
 	} else {
 		m.Move(m.out, workersLost, &tracing.Stepped{Step: m.inFlight.step.ID, Lost: true})
+		m.cache.LoseStep()
 	}
 	m.inFlight = nil
 	m.awaited = 0
 	m.starved = false
 	if msg.DeviceFault {
-		m.cache.DistrustDevice()
+		m.cache.DistrustDevice(msg.Distrust)
 	}
-	m.cache.EndStep()
 	for _, j := range slices.Clone(m.running) {
-		if j.state == leaving {
-			m.dismiss(j)
-			continue
-		}
 		struck := j.state == stepping
 		if struck {
 			j.state = resident

@@ -41,6 +41,7 @@ func (m *Machine) report(msg mail.StepDone) {
 	f.reported[msg.Rank] = true
 	if msg.Rank == 0 {
 		f.result = msg.Report
+		m.distrustNonFinite(f)
 	}
 	if slices.Contains(f.reported, false) {
 		return
@@ -54,6 +55,9 @@ func (m *Machine) report(msg mail.StepDone) {
 	m.cache.EndStep()
 	m.awaited = 0
 	for i, s := range f.shares {
+		if s.job.state == gone {
+			continue
+		}
 		result := mail.Stepped{
 			Epoch: m.Epoch, Row: &f.step.Rows[i], Result: &f.result.Rows[i], Prefill: s.job.prefilling(), Elapsed: stepped.Elapsed,
 		}
@@ -65,6 +69,15 @@ func (m *Machine) report(msg mail.StepDone) {
 	}
 	if m.awaited > 0 {
 		m.out.SendAfter(grace, mail.Scheduler(m.Epoch), mail.GraceOver{Step: m.lastStep})
+	}
+}
+
+// distrustNonFinite does not wait for the other ranks, which may never report.
+func (m *Machine) distrustNonFinite(f *flight) {
+	for i := range f.result.Rows {
+		if f.result.Rows[i].NonFinite {
+			m.cache.DistrustRow(f.step.ID, i)
+		}
 	}
 }
 
@@ -84,9 +97,7 @@ func keptPositions(row *messages.Row, result *messages.RowResult) int {
 
 // advance applies a row's result to its job and passes it to the request.
 func (m *Machine) advance(j *job, kept int, result mail.Stepped) {
-	if result.Result.NonFinite {
-		m.cache.DistrustRequest(j.Request)
-	} else {
+	if !result.Result.NonFinite {
 		j.computed += kept
 		j.Tokens.Output = append(j.Tokens.Output, result.Result.Tokens...)
 		j.collectScores(result.Row, result.Result)
@@ -98,10 +109,6 @@ func (m *Machine) advance(j *job, kept int, result mail.Stepped) {
 			j.next.AloneUntil = 0
 		}
 		m.cache.Commit(j.Request, j.computed)
-	}
-	if j.state == leaving {
-		m.dismiss(j)
-		return
 	}
 	j.state = resident
 	if result.Row.Sample || result.Result.NonFinite {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"troupe/actors/internal/cache"
+	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/chain"
 	"troupe/actors/internal/machine"
 	"troupe/actors/internal/mail"
@@ -28,6 +29,9 @@ type rig struct {
 	machine  *Machine
 	out      *machine.Out
 	recorder *tracing.Recorder
+	catalog  *catalog.Catalog
+	config   cache.Config
+	epoch    uint64
 	step     *messages.Step
 	copies   []*messages.Copy
 	made     uint64
@@ -47,13 +51,28 @@ func newRig(tb testing.TB, pages [messages.Tiers]int) *rig {
 	r := &rig{tb: tb}
 	r.recorder = tracing.NewRecorder(check.New(), time.Now, r)
 	r.out = machine.NewOut(r.recorder)
-	r.machine = New(1, Config{}, cache.New(1, cache.Config{
-		Layout: layout, Ranks: 1, Pages: pages, MaxStepTokens: 4096, MaxStepRows: rigRows, PrefixCaching: true,
-	}))
-	r.send(mail.Born{})
-	r.send(mail.HostGrew{Pages: pages[messages.Host]})
-	r.send(mail.WorkersReady{Generation: 1})
+	r.catalog = catalog.New()
+	r.recorder.Keep(r.catalog)
+	r.config = cache.Config{
+		Layout: layout, Ranks: 1, Pages: pages, MaxStepTokens: 4096, MaxStepRows: rigRows, PrefixCaching: true, ProgressTokens: 4096,
+	}
+	r.restart()
 	return r
+}
+
+// restart drops the scheduler and the cache, as a panic does, and starts the next epoch's.
+func (r *rig) restart() {
+	r.epoch++
+	r.step = nil
+	r.copies = nil
+	kv := cache.New(r.epoch, r.config, r.catalog)
+	if _, failure := r.out.Run(kv, mail.Born{}); failure != nil {
+		r.tb.Fatal(failure.Cause, failure.Stack)
+	}
+	r.machine = New(r.epoch, Config{DraftBudgetTokens: 1024}, kv.Cache)
+	r.send(mail.Born{})
+	r.send(mail.HostGrew{Pages: r.config.Pages[messages.Host]})
+	r.send(mail.WorkersReady{Generation: 1})
 }
 
 func (r *rig) send(message mail.Message) {
@@ -95,7 +114,11 @@ func (r *rig) enqueue(prompt []int32) { r.send(mail.Enqueue{Job: r.job(prompt), 
 
 // returned tells the checker that a child has reported a step or a copy.
 func (r *rig) returned(child tracing.Actor, id uint64) {
-	if violation := r.recorder.Commit([]tracing.Record{{Actor: child, Epoch: 1, Detail: &tracing.Returned{ID: id}}}); violation != nil {
+	r.note(child, &tracing.Returned{ID: id})
+}
+
+func (r *rig) note(actor tracing.Actor, detail tracing.Detail) {
+	if violation := r.recorder.Commit([]tracing.Record{{Actor: actor, Epoch: r.epoch, Detail: detail}}); violation != nil {
 		r.tb.Fatal(violation)
 	}
 }

@@ -22,7 +22,7 @@ import (
 // Words names the messages that a script may send.
 type Words map[string]mail.Message
 
-// player follows the records for the machine's state and its incidents.
+// player follows the records for the machine's state, its incidents and its distrust.
 type player struct {
 	state tracing.State
 	shown []string
@@ -31,8 +31,11 @@ type player struct {
 func (p *player) Commit(records []tracing.Record) *tracing.Violation {
 	for _, record := range records {
 		p.state = record.To
-		if incident, ok := record.Detail.(*tracing.Incident); ok {
-			p.shown = append(p.shown, fmt.Sprintf("incident(%s)", incident.Scope))
+		switch detail := record.Detail.(type) {
+		case *tracing.Incident:
+			p.shown = append(p.shown, fmt.Sprintf("incident(%s)", detail.Scope))
+		case *tracing.Distrusted:
+			p.shown = append(p.shown, fmt.Sprintf("distrust(%s)", detail.Scope))
 		}
 	}
 	return nil

@@ -32,9 +32,9 @@ type Prompt struct {
 
 // Contents returns the hashes of the whole blocks of the prompt that r has. Only the first choice
 // to ask does the hashing. The caller may append to the result.
-func (p *Prompt) Contents(r *messages.Request) []*tracing.Content {
+func (p *Prompt) Contents(r *messages.Request, root chain.Root) []*tracing.Content {
 	p.hashing.Do(func() {
-		p.contents = slices.Clip(chain.Extend(nil, chain.Tokens{Prompt: r.Prompt}, r.Images, r.CacheSalt))
+		p.contents = slices.Clip(chain.Extend(nil, chain.Tokens{Prompt: r.Prompt}, r.Images, root))
 	})
 	return p.contents
 }

@@ -40,6 +40,9 @@ func (m *Machine) childFailed(msg mail.ChildFailed) {
 	}
 	m.replaceWorkers, m.newEpoch = true, m.newEpoch || scope == tracing.ScopeEngine
 	m.deviceFault = m.deviceFault || msg.Damage != messages.DamageNone
+	if msg.Damage != messages.DamageNone || m.keepers[msg.Child.ID].condemned {
+		m.distrust(tracing.DistrustDevice)
+	}
 	if !known {
 		m.open(scope, msg.Failure)
 		m.acquit()
@@ -58,7 +61,7 @@ func (m *Machine) halted(msg mail.Halted) {
 	m.scheduler, m.newEpoch = absent, true
 	m.out.Do(mail.StopScheduler{Epoch: m.Epoch})
 	if msg.Failure != nil {
-		m.open(tracing.ScopeEngine, *msg.Failure)
+		m.engineFault(*msg.Failure)
 	}
 	m.broadcast(func(request uint64) mail.Message {
 		return mail.Interrupted{
@@ -84,8 +87,10 @@ func (m *Machine) crashed(msg mail.Crashed) {
 	m.giveUp("gave up because " + failure.Cause)
 	switch {
 	case lost == nil:
-		// The scheduler may never have been made, and then it would not answer a Halt.
+		// The scheduler or the cache may never have been made, and would not answer a Halt.
 		m.halted(mail.Halted{Epoch: m.Epoch})
+		m.cache = ending
+		m.cacheHalted(mail.CacheHalted{Epoch: m.Epoch})
 	case repeats == 1:
 		// The shutdown may wait for this message, and may get past what crashed.
 		m.handle(lost)

@@ -8,6 +8,7 @@ package supervisor
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -46,7 +47,7 @@ type Config struct {
 	MaxRestarts int
 }
 
-// phase is how far a child, or the scheduler, is along.
+// phase is how far a child, the cache or the scheduler is along.
 type phase uint8
 
 const (
@@ -76,12 +77,17 @@ type Machine struct {
 	out *machine.Out
 
 	keepers, workers []child
-	scheduler        phase
+	cache, scheduler phase
 	generation       uint64
 	keepersStarted   uint64
 	pages            [messages.Tiers]int
 	device           string
 	requests         map[uint64]bool
+
+	// parked has the requests for which the cache started with holds, in rising order.
+	parked []uint64
+	// distrusts counts the notes of spoiled KV.
+	distrusts uint64
 
 	// firstKeepers has what each rank's first keeper reported, or nil before it has.
 	firstKeepers []*messages.KeeperReady
@@ -97,6 +103,10 @@ type Machine struct {
 	failures int
 	// fruitlessRestarts counts those that interrupted requests since one got further.
 	fruitlessRestarts int
+	// engineFaults counts the crashes of a scheduler or a cache since a request got further.
+	engineFaults int
+	// failedCacheStarts counts the caches in a row that crashed before they were ready.
+	failedCacheStarts int
 	// canaryOwed is set from an accusation, or a failure in doubt, until a full canary passes.
 	canaryOwed bool
 	// accused are the requests that wait for the next canary.
@@ -158,9 +168,11 @@ func (m *Machine) handle(message mail.Message) {
 		m.join(msg.Request)
 	case mail.Gone:
 		delete(m.requests, msg.Request)
+		m.unparkIfGone(msg.Request)
 	case mail.Progressed:
 		m.failures = 0
 		m.fruitlessRestarts = 0
+		m.engineFaults = 0
 	case mail.Resumed:
 		m.resumed(msg)
 	case mail.Accused:
@@ -181,6 +193,12 @@ func (m *Machine) handle(message mail.Message) {
 		m.child(msg.Child).quiet = msg.Epoch
 	case mail.Halted:
 		m.halted(msg)
+	case mail.CacheReady:
+		m.cacheReady(msg)
+	case mail.CacheHalted:
+		m.cacheHalted(msg)
+	case mail.ResetCache:
+		m.resetCache(msg)
 	case mail.BackoffOver:
 		m.backingOff = m.backingOff && msg.Incident != m.incidents
 	case mail.Shutdown:
@@ -210,10 +228,20 @@ func (m *Machine) join(request uint64) {
 	case !m.alive():
 		m.out.Send(mail.Request(request), m.abort())
 	case m.scheduler == up:
-		m.out.Send(mail.Request(request), mail.Begin{Epoch: m.Epoch})
+		m.out.Send(mail.Request(request), m.beginning())
 	default:
 		m.out.Send(mail.Request(request), mail.Wait{Reason: tracing.WaitRecovery})
 	}
+}
+
+// beginning tells a request of the present scheduler, and of all that shapes the KV
+// besides its own tokens. A later keeper must have the first one's fingerprint.
+func (m *Machine) beginning() mail.Begin {
+	model := fmt.Appendf(nil, "%s %s %s %t", m.Setup.Compute, m.Setup.KV, m.Setup.Quantization, m.Setup.Deterministic)
+	for _, keeper := range m.firstKeepers {
+		model = append(model, keeper.Fingerprint[:]...)
+	}
+	return mail.Begin{Epoch: m.Epoch, Model: sha256.Sum256(model)}
 }
 
 // broadcast writes to every request, oldest first.

@@ -23,6 +23,12 @@ var (
 		"worker-reaped": mail.Reaped{Child: worker}, "keeper-reaped": mail.Reaped{Child: keeper},
 		"worker-quiet": mail.Quiet{Child: worker, Epoch: 1}, "keeper-quiet": mail.Quiet{Child: keeper, Epoch: 1},
 		"halted": mail.Halted{Epoch: 1}, "panicked": mail.Halted{Epoch: 1, Failure: &mail.Failure{}, Suspects: []uint64{1}},
+		"cache-ready": mail.CacheReady{Epoch: 1}, "cache-halted": mail.CacheHalted{Epoch: 1},
+		"cache-2-ready": mail.CacheReady{Epoch: 2}, "cache-2-parks": mail.CacheReady{Epoch: 2, Parked: []uint64{1, 7}},
+		"cache-2-crashed": mail.CacheHalted{Epoch: 2, Failure: &mail.Failure{}}, "cache-2-halted": mail.CacheHalted{Epoch: 2},
+		"cache-3-crashed": mail.CacheHalted{Epoch: 3, Failure: &mail.Failure{}},
+		"worker-2-quiet":  mail.Quiet{Child: worker, Epoch: 2}, "keeper-2-quiet": mail.Quiet{Child: keeper, Epoch: 2},
+		"reset":   mail.ResetCache{},
 		"accused": mail.Accused{Request: 1}, "canary-passed": mail.CanaryPassed{},
 		"resumed-2": mail.Resumed{Epoch: 1, Generation: 2}, "resumed-3": mail.Resumed{Epoch: 1, Generation: 3},
 		"resumed-4": mail.Resumed{Epoch: 1, Generation: 4}, "resumed-5": mail.Resumed{Epoch: 1, Generation: 5},
@@ -38,43 +44,83 @@ func newSupervisor() *Machine {
 	return New(Config{Setup: messages.Setup{DeviceIDs: []int{0}}, MaxRestarts: 2})
 }
 
-// play starts with one rank that serves one request.
+// started leaves one rank serving one request.
+const started = `
+		born         -> starting [keeper.Start Status]
+		keeper-ready -> starting [StartCache Status]
+		cache-ready  -> starting [StartScheduler keeper.Forward(Pin) worker.Start Status]
+		worker-ready -> serving  [scheduler.WorkersReady keeper.Forward(Pin) Status]
+		join         -> serving  [request.Begin]`
+
 func play(t *testing.T, lines string) {
 	t.Helper()
-	script.Play(t, newSupervisor(), words, `
-		born         -> starting [keeper.Start Status]
-		keeper-ready -> starting [StartScheduler keeper.Forward(Pin) worker.Start Status]
-		worker-ready -> serving  [scheduler.WorkersReady keeper.Forward(Pin) Status]
-		join         -> serving  [request.Begin]`+lines)
+	script.Play(t, newSupervisor(), words, started+lines)
 }
 
 func TestFailureBeforeTheFirstStartIsFinal(t *testing.T) {
 	script.Play(t, newSupervisor(), words, `
 		born          -> starting [keeper.Start Status]
-		keeper-failed -> failed   [Status]`)
+		keeper-failed -> failed   [distrust(device) Status]`)
 }
 
 func TestEveryWordOfOneDeviceFaultIsOneIncident(t *testing.T) {
 	play(t, `
-		xid           -> recovering [incident(worker) worker.Stop Status]
-		device-fault  -> recovering []
+		xid           -> recovering [distrust(device) incident(worker) worker.Stop Status]
+		device-fault  -> recovering [distrust(device)]
 		worker-reaped -> recovering [scheduler.WorkersLost(device) keeper.Forward(Pin) worker.Start Status]
 		xid           -> recovering []
 		worker-ready  -> serving    [scheduler.WorkersReady keeper.Forward(Pin) Status]`)
 }
 
-func TestNewEpochWaitsForTheOldStepAndCopies(t *testing.T) {
-	play(t, `
-		panicked     -> recovering [incident(engine) StopScheduler request.Interrupted(strike) worker.Quiesce keeper.Quiesce Status]
+const schedulerPanicked = `
+		panicked     -> recovering [incident(engine) StopScheduler request.Interrupted(strike) cache.Halt Status]
+		cache-halted -> recovering [StopCache worker.Quiesce keeper.Quiesce]`
+
+const secondCacheStarts = schedulerPanicked + `
 		worker-quiet -> recovering []
-		keeper-quiet -> serving    [StartScheduler request.Begin scheduler.WorkersReady keeper.Forward(Pin) Status]`)
+		keeper-quiet -> recovering [StartCache Status]`
+
+func TestNewEpochWaitsForTheOldStepAndCopies(t *testing.T) {
+	play(t, secondCacheStarts+`
+		cache-2-ready -> serving [StartScheduler request.Begin scheduler.WorkersReady keeper.Forward(Pin) Status]`)
+}
+
+func TestFaultInTheLastStepOfADeadSchedulerIsDistrusted(t *testing.T) {
+	script.Play(t, New(Config{Setup: messages.Setup{DeviceIDs: []int{0}}, MaxRestarts: 9}), words, started+schedulerPanicked+`
+		device-fault -> recovering [distrust(device) incident(worker) supervisor.BackoffOver@50ms]`)
+}
+
+func TestDistrustReplacesACacheThatHasReadTheCatalog(t *testing.T) {
+	play(t, secondCacheStarts+`
+		reset          -> recovering [distrust(all) Acknowledge cache.Halt]
+		cache-2-ready  -> recovering []
+		cache-2-halted -> recovering [StopCache worker.Quiesce keeper.Quiesce]`)
+	play(t, `
+		reset -> serving [distrust(all) scheduler.ForgetAll]`)
+}
+
+func TestCacheStartsEmptyAfterTwoHaveFailedToStart(t *testing.T) {
+	script.Play(t, New(Config{Setup: messages.Setup{DeviceIDs: []int{0}}, MaxRestarts: 9}), words, started+secondCacheStarts+`
+		cache-2-crashed -> recovering [incident(engine) supervisor.BackoffOver@50ms cache.Halt]
+		cache-2-halted  -> recovering [StopCache worker.Quiesce keeper.Quiesce]
+		worker-2-quiet  -> recovering []
+		keeper-2-quiet  -> recovering []
+		backoff-over    -> recovering [StartCache Status]
+		cache-3-crashed -> recovering [distrust(all) incident(engine) supervisor.BackoffOver@100ms cache.Halt]`)
+}
+
+func TestBlocksAreUnparkedForRequestsThatHaveEnded(t *testing.T) {
+	play(t, secondCacheStarts+`
+		cache-2-parks -> serving [StartScheduler scheduler.Unpark request.Begin scheduler.WorkersReady keeper.Forward(Pin) Status]
+		gone          -> serving [scheduler.Unpark]`)
 }
 
 func TestKeeperIsReplacedOnlyOnceNoWorkerMapsIt(t *testing.T) {
 	play(t, `
-		keeper-failed -> recovering [incident(engine) scheduler.Halt worker.Stop Status]
+		keeper-failed -> recovering [distrust(device) incident(engine) scheduler.Halt worker.Stop Status]
 		keeper-reaped -> recovering []
-		halted        -> recovering [StopScheduler request.Interrupted]
+		halted        -> recovering [StopScheduler request.Interrupted cache.Halt]
+		cache-halted  -> recovering [StopCache]
 		join          -> recovering [request.Wait]
 		worker-reaped -> recovering [worker.Quiesce keeper.Quiesce keeper.Start]`)
 }
@@ -156,7 +202,7 @@ func TestOwnCrashLosesNoMessage(t *testing.T) {
 	play(t, `
 		crash-join -> recovering [incident(engine) request.Begin scheduler.Halt Status]`)
 	play(t, `
-		crash-effect -> failed [incident(engine) request.Abort StopScheduler request.Interrupted worker.Stop Status]`)
+		crash-effect -> failed [incident(engine) request.Abort StopScheduler request.Interrupted StopCache worker.Stop Status]`)
 }
 
 func TestGivesUpOnAChildThatCannotBeKilled(t *testing.T) {
@@ -168,7 +214,8 @@ func TestGivesUpOnAChildThatCannotBeKilled(t *testing.T) {
 func TestShutdownReapsWorkersBeforeKeepers(t *testing.T) {
 	play(t, `
 		shutdown      -> stopping [request.Abort scheduler.Halt worker.Stop Status]
-		halted        -> stopping [StopScheduler request.Interrupted]
+		halted        -> stopping [StopScheduler request.Interrupted cache.Halt]
+		cache-halted  -> stopping [StopCache]
 		worker-reaped -> stopping [keeper.Stop]
 		keeper-reaped -> stopped  [Status]`)
 }

@@ -11,14 +11,15 @@ import (
 // proceed runs the steps of a start or restart in order. Each returns true if it
 // has nothing left to do, and otherwise waits for the message that ends it.
 func (m *Machine) proceed() {
-	halted, workersGone := m.haltScheduler(), m.reapWorkers()
+	halted := m.haltScheduler() && m.haltCache()
+	workersGone := m.reapWorkers()
 	if !halted || !workersGone || !m.reapKeepers() {
 		return
 	}
 	if m.State == tracing.Stopping {
 		m.Move(m.out, reaped, nil)
 	}
-	if m.alive() && m.quiesce() && !m.backingOff && m.startKeepers() && m.startScheduler() && m.startWorkers() {
+	if m.alive() && m.quiesce() && !m.backingOff && m.startKeepers() && m.startCache() && m.startScheduler() && m.startWorkers() {
 		m.serve()
 	}
 }
@@ -54,7 +55,7 @@ func (m *Machine) reapWorkers() bool {
 		return false
 	}
 	if m.scheduler == up {
-		m.out.Send(mail.Scheduler(m.Epoch), mail.WorkersLost{Incident: m.incidents, DeviceFault: m.deviceFault})
+		m.out.Send(mail.Scheduler(m.Epoch), mail.WorkersLost{Incident: m.incidents, DeviceFault: m.deviceFault, Distrust: m.distrusts})
 	}
 	m.replaceWorkers = false
 	return true
@@ -102,18 +103,17 @@ func (m *Machine) startKeepers() bool {
 }
 
 func (m *Machine) startScheduler() bool {
-	if !m.newEpoch {
+	if m.scheduler == up {
 		return true
 	}
-	m.pages[messages.Device] = m.least(func(c child) int { return c.ready.DevicePages })
-	m.pages[messages.Host] = m.least(func(c child) int { return c.ready.HostPages })
-	// A later keeper must make the same pool: live requests were sized against it.
-	m.Setup.KVBytes = int64(m.pages[messages.Device]) * m.PageBytes
-	m.Epoch++
-	m.scheduler, m.newEpoch = up, false
-	m.out.Do(mail.StartScheduler{Epoch: m.Epoch, Pages: m.pages})
+	m.scheduler = up
+	m.out.Do(mail.StartScheduler{Epoch: m.Epoch})
 	m.offerHostPages()
-	m.broadcast(func(uint64) mail.Message { return mail.Begin{Epoch: m.Epoch} })
+	for _, request := range m.parked {
+		m.unparkIfGone(request)
+	}
+	beginning := m.beginning()
+	m.broadcast(func(uint64) mail.Message { return beginning })
 	return true
 }
 

@@ -2,7 +2,7 @@
 // and the simulator both run it, each with its own [Runtime], [Launcher] and [Front].
 //
 //	for the engine's life   supervisor, workers, keepers
-//	for one epoch           scheduler with the cache, transfers
+//	for one epoch           cache with its block groups, scheduler, transfers
 //	for one request         the request
 //
 // No actor is another's child. Those of an epoch have it in their address, and

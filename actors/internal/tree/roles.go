@@ -13,14 +13,23 @@ import (
 )
 
 func (t *Tree) supervisor() role {
+	// kv is the latest cache, which the next scheduler borrows.
+	var kv *cache.Machine
 	return role{
 		machine: supervisor.New(supervisor.Config{Setup: t.Setup, PageBytes: t.Layout.PageBytes, MaxRestarts: t.MaxRestarts}),
 		do: func(effect mail.Message) {
 			switch effect := effect.(type) {
+			case mail.StartCache:
+				kv = t.newCache(effect)
+				t.spawn(mail.Cache(effect.Epoch), role{machine: kv})
 			case mail.StartScheduler:
-				t.spawn(mail.Scheduler(effect.Epoch), t.scheduler(effect))
+				t.spawn(mail.Scheduler(effect.Epoch), t.scheduler(effect, kv.Cache))
 			case mail.StopScheduler:
+				t.stop(mail.Scheduler(effect.Epoch))
+			case mail.StopCache:
 				t.stopEpoch(effect.Epoch)
+			case mail.Acknowledge:
+				effect.Done()
 			case mail.Status:
 				t.Front.Publish(effect)
 			case mail.Loading:
@@ -32,11 +41,15 @@ func (t *Tree) supervisor() role {
 	}
 }
 
-func (t *Tree) scheduler(start mail.StartScheduler) role {
-	kv := cache.New(start.Epoch, cache.Config{
+func (t *Tree) newCache(start mail.StartCache) *cache.Machine {
+	return cache.New(start.Epoch, cache.Config{
 		Layout: t.Layout, Ranks: t.Setup.Ranks(), Pages: start.Pages, PrefixCaching: t.PrefixCaching,
 		MaxStepTokens: t.Setup.MaxStepTokens, MaxStepRows: t.Setup.MaxStepRows, DraftTokens: t.Setup.DraftTokens,
-	})
+		ProgressTokens: t.ProgressTokens,
+	}, t.Catalog)
+}
+
+func (t *Tree) scheduler(start mail.StartScheduler, kv *cache.Cache) role {
 	m := scheduler.New(start.Epoch, scheduler.Config{StallTokens: t.StallTokens, DraftBudgetTokens: t.DraftBudgetTokens}, kv)
 	describe := m.Describe
 	return role{

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/machine"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
@@ -20,8 +21,12 @@ type Config struct {
 	MaxRestarts                    int
 	// CreditTokens is how far a request may run ahead of its client.
 	CreditTokens int
+	// ProgressTokens is how often a running request stores a resume point on the host.
+	ProgressTokens int
 
 	Recorder machine.Recorder
+	// Catalog must follow the records that Recorder passes.
+	Catalog  *catalog.Catalog
 	Runtime  Runtime
 	Launcher Launcher
 	Front    Front

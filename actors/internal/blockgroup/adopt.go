@@ -1,0 +1,57 @@
+package blockgroup
+
+import (
+	"troupe/actors/internal/catalog"
+	"troupe/actors/internal/machine"
+	"troupe/messages"
+	"troupe/tracing"
+)
+
+// Continue makes the numbers of new blocks, and their uses, follow a snapshot's.
+func (s *Shared) Continue(snapshot *catalog.Snapshot) {
+	s.lastBlock = snapshot.LastBlock
+	s.uses = snapshot.Uses
+}
+
+// Start takes over what the group had in the last epoch, and tells the checker of
+// each block, which may refuse one.
+func (g *Group) Start(tiers [messages.Tiers]catalog.Blocks) {
+	g.life.Move(g.shared.Out, begin, nil)
+	for in, blocks := range tiers {
+		g.recordAll(tracing.Lose, messages.Tier(in), blocks.Lost, tracing.Free)
+		g.recordAll(tracing.Adopt, messages.Tier(in), blocks.Kept, tracing.Cached)
+		g.adopt(messages.Tier(in), blocks)
+	}
+	// The last epoch's stores ended with it.
+	device := &g.tiers[messages.Device].idle
+	for b := range device.first(device.size) {
+		g.considerStore(b)
+	}
+	g.life.Move(g.shared.Out, ready, nil)
+}
+
+func (g *Group) recordAll(action tracing.BlockAction, in messages.Tier, blocks []tracing.Block, to tracing.State) {
+	if len(blocks) > 0 {
+		g.record(tracing.Free, to, &tracing.Blocks{Action: action, Group: g.Kind, Tier: in, Blocks: blocks})
+	}
+}
+
+func (g *Group) adopt(in messages.Tier, from catalog.Blocks) {
+	t := &g.tiers[in]
+	t.findable = make(map[messages.Hash]*block, len(from.Kept))
+	// One allocation for all is faster, and is freed when the last of them goes.
+	blocks := make([]block, len(from.Kept))
+	for i := range blocks {
+		b := &blocks[i]
+		*b = block{Block: from.Kept[i], tier: in, state: tracing.Cached, findable: true}
+		t.findable[b.Content.Hash] = b
+		t.idle.add(b, from.UsedAt[i])
+	}
+}
+
+// Halt ends the group's life. It touches no block, so it works after any panic.
+func (g *Group) Halt(out *machine.Out) {
+	if g.life.State == tracing.Adopting || g.life.State == tracing.Serving {
+		g.life.Move(out, halt, nil)
+	}
+}

@@ -1,0 +1,77 @@
+package cache
+
+import (
+	"maps"
+	"slices"
+
+	"troupe/actors/internal/blockgroup"
+	"troupe/actors/internal/catalog"
+	"troupe/actors/internal/mail"
+	"troupe/messages"
+	"troupe/tracing"
+)
+
+// adopt fills a new cache with the blocks that the last one left.
+func (c *Cache) adopt(snapshot *catalog.Snapshot) {
+	c.shared.Continue(snapshot)
+	for kind, group := range c.groups {
+		group.Start(snapshot.Groups[kind])
+	}
+	for i := range snapshot.Distrust {
+		c.note(&snapshot.Distrust[i])
+	}
+	for tier := range messages.Tier(messages.Tiers) {
+		c.freeAround(tier, snapshot)
+	}
+	c.makeUsable(messages.Device, c.Pages[messages.Device])
+	for _, running := range snapshot.Running {
+		c.park(running)
+	}
+}
+
+// freeAround frees the pages that lie between a tier's adopted blocks. They were
+// usable in the last epoch, so they are now, even if a new keeper has yet to pin them.
+func (c *Cache) freeAround(tier messages.Tier, snapshot *catalog.Snapshot) {
+	taken := make([]bool, c.Pages[tier])
+	end := 0
+	for _, group := range snapshot.Groups {
+		for i := range group[tier].Kept {
+			for _, page := range group[tier].Kept[i].Pages {
+				taken[page] = true
+				end = max(end, int(page)+1)
+			}
+		}
+	}
+	for page := end - 1; page >= 0; page-- {
+		if !taken[page] {
+			c.shared.Free[tier] = append(c.shared.Free[tier], messages.Page(page))
+		}
+	}
+	c.usablePages[tier] = end
+}
+
+// park holds what a request that was running needs to go on. Its window is worth
+// nothing to anyone else, so the first request to come back would evict it.
+func (c *Cache) park(running tracing.Found) {
+	c.note(&tracing.Parked{Request: running.Request})
+	s := c.newSequence(&mail.Job{Request: running.Request, Contents: running.Contents})
+	s.hold(running.Contents)
+	c.keep(s, s.committed, blockgroup.Point)
+	c.parked[running.Request] = s
+}
+
+func (c *Cache) parkedRequests() []uint64 { return slices.Sorted(maps.Keys(c.parked)) }
+
+// Unpark ends the holds of a request from the last epoch that has come back or
+// ended. Its blocks are then the last to be evicted, like a preempted request's.
+// For any other request it does nothing.
+func (c *Cache) Unpark(request uint64) {
+	s := c.parked[request]
+	if s == nil {
+		return
+	}
+	s.release()
+	delete(c.parked, request)
+	c.refusal = refusal{}
+	c.note(&tracing.Displaced{Request: request, Gone: true})
+}

@@ -1,0 +1,152 @@
+// Package catalog keeps the list of published blocks, from which a new cache starts.
+//
+// A committed block never changes, and its pages are not reused until the checker
+// has passed its eviction. The catalog takes only records that the checker has
+// passed, one at a time. So it is true after each of them, wherever an actor then
+// crashes, and it belongs to no actor and no epoch.
+//
+// It also keeps the distrust that a cache has yet to act on. Say that the scheduler
+// panics, and the step that it had sent then faults on the device:
+//
+//  1. The supervisor notes Distrusted{device}. No scheduler is left to tell.
+//  2. The next cache asks for a [Snapshot], in which every device block is lost.
+//  3. It records their loss, and then Forgot{device}.
+//
+// If that cache crashes before step 3 is over, the next is told the same.
+package catalog
+
+import (
+	"slices"
+	"sync"
+
+	"troupe/actors/internal/lru"
+	"troupe/messages"
+	"troupe/tracing"
+)
+
+// Catalog is a [tracing.List]. It is safe for concurrent use.
+type Catalog struct {
+	mu sync.Mutex
+	// byPage has each tier's published blocks, at the first of their pages.
+	byPage [messages.Tiers][]*entry
+	// byUse has the same blocks for each group and tier, least recently used first.
+	byUse [messages.MaxGroups][messages.Tiers]list
+	// uses counts the uses of blocks.
+	uses uint64
+	// lastBlock is the highest number that a block has had.
+	lastBlock tracing.BlockID
+	// running names the committed blocks of each request that is running or parked.
+	running map[uint64][]*tracing.Content
+	// distrust has what has been distrusted and not yet forgotten.
+	distrust map[tracing.Distrust]distrust
+}
+
+// entry is one published block.
+type entry struct {
+	tracing.Block
+	// usedAt is [Catalog.uses] at its last use.
+	usedAt uint64
+	// accused is set once a violation has named it.
+	accused bool
+	// Link is its place in [Catalog.byUse].
+	lru.Link[entry]
+}
+
+type list = lru.List[entry, *entry]
+
+// distrust is the latest note of one [tracing.Distrust].
+type distrust struct {
+	number uint64
+	// contents names the blocks that a distrusted request had.
+	contents []*tracing.Content
+}
+
+// New returns an empty catalog.
+func New() *Catalog {
+	return &Catalog{running: map[uint64][]*tracing.Content{}, distrust: map[tracing.Distrust]distrust{}}
+}
+
+// Observe implements [tracing.List].
+func (c *Catalog) Observe(record *tracing.Record) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch detail := record.Detail.(type) {
+	case *tracing.Blocks:
+		c.changeBlocks(detail)
+	case *tracing.Began:
+		if !detail.Adopts {
+			c.empty(detail.Pages)
+		}
+	case *tracing.Found:
+		c.running[detail.Request] = slices.Clip(detail.Contents)
+	case *tracing.Displaced:
+		delete(c.running, detail.Request)
+	case *tracing.Distrusted:
+		c.distrust[detail.Distrust] = distrust{number: detail.Number, contents: c.running[detail.Request]}
+	case *tracing.Forgot:
+		if detail.Number >= c.distrust[detail.Distrust].number {
+			delete(c.distrust, detail.Distrust)
+		}
+	}
+}
+
+// Refused implements [tracing.List]. No later cache gets the blocks that a violation names.
+func (c *Catalog) Refused(violation *tracing.Violation) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, entries := range c.byPage {
+		for _, e := range entries {
+			if e != nil && slices.Contains(violation.Blocks, e.ID) {
+				e.accused = true
+			}
+		}
+	}
+}
+
+func (c *Catalog) empty(pages [messages.Tiers]int) {
+	for tier := range c.byPage {
+		c.byPage[tier] = make([]*entry, pages[tier])
+	}
+	clear(c.byUse[:])
+	clear(c.running)
+}
+
+func (c *Catalog) changeBlocks(detail *tracing.Blocks) {
+	byPage := c.byPage[detail.Tier]
+	byUse := &c.byUse[detail.Group][detail.Tier]
+	for i := range detail.Blocks {
+		b := &detail.Blocks[i]
+		switch detail.Action {
+		case tracing.Allocate:
+			c.lastBlock = max(c.lastBlock, b.ID)
+		case tracing.Commit:
+			c.extendRunning(detail.Owner, b)
+		case tracing.Publish:
+			byPage[b.Pages[0]] = &entry{Block: *b}
+			c.use(byUse, byPage[b.Pages[0]])
+		case tracing.Release, tracing.Rerank:
+			if e := byPage[b.Pages[0]]; e != nil {
+				e.Rank = b.Rank
+				byUse.Remove(e)
+				c.use(byUse, e)
+			}
+		case tracing.Withdraw, tracing.Lose:
+			byUse.Remove(byPage[b.Pages[0]])
+			byPage[b.Pages[0]] = nil
+		}
+	}
+}
+
+func (c *Catalog) use(byUse *list, e *entry) {
+	c.uses++
+	e.usedAt = c.uses
+	byUse.Add(e)
+}
+
+// extendRunning follows a commit. Every group commits the same names, so only the
+// first to commit a block adds one.
+func (c *Catalog) extendRunning(owner tracing.Owner, b *tracing.Block) {
+	if owner.Actor == tracing.Request && b.Index == len(c.running[owner.ID]) {
+		c.running[owner.ID] = append(c.running[owner.ID], b.Content)
+	}
+}
