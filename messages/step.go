@@ -3,7 +3,7 @@ package messages
 import "time"
 
 // Step asks every worker for one pass of the model. All ranks get the same
-// steps in the same order, one at a time.
+// steps in the same order, and run one at a time.
 //
 // A worker remembers, for each slot, the Start and the page tables and tokens
 // that rows have brought since. That is a cache: a new worker gets a Start and
@@ -31,7 +31,7 @@ type Step struct {
 func (s *Step) Tokens() int {
 	tokens := 0
 	for i := range s.Rows {
-		tokens += len(s.Rows[i].Tokens)
+		tokens += s.Rows[i].Count()
 	}
 	return tokens
 }
@@ -64,7 +64,25 @@ type Row struct {
 	// Targets asks for prompt scores: Targets[i] is the token that follows
 	// Tokens[i]. It may be shorter than Tokens.
 	Targets []int32
+
+	// Chained is set on a row that was planned before the step before it had reported.
+	// It has no Tokens. The worker computes the last pick of the slot's row in that
+	// step, at the position of that pick, and up to Drafts of the drafts that followed.
+	Chained bool
+	// Spread is how far after Position a chained row may begin.
+	Spread int
 }
+
+// Count returns the most positions that the row computes.
+func (r *Row) Count() int {
+	if r.Chained {
+		return 1 + r.Drafts
+	}
+	return len(r.Tokens)
+}
+
+// End returns the position after the last that the row may write.
+func (r *Row) End() int { return r.Position + r.Spread + r.Count() }
 
 // Start begins a slot.
 type Start struct {

@@ -141,6 +141,8 @@ type Began struct {
 	// Adopts is set if each block that was findable is about to be adopted or lost.
 	// Otherwise every page is free.
 	Adopts bool
+	// Overlap is set if a step may be planned while another is in flight.
+	Overlap bool
 }
 
 // Enqueued is the scheduler's note that a request became an owner.
@@ -177,7 +179,7 @@ type Displaced struct {
 	By uint64
 }
 
-// Planned is on the scheduler's move to Stepping, before the frame is sent.
+// Planned is on the scheduler's move to Stepping or Overlapping, before the frame is sent.
 type Planned struct {
 	Step *messages.Step
 }

@@ -44,7 +44,9 @@ const (
 	Idle     State = "idle"
 	Planning State = "planning"
 	Stepping State = "stepping"
-	Halted   State = "halted"
+	// Overlapping has two steps in flight.
+	Overlapping State = "overlapping"
+	Halted      State = "halted"
 )
 
 // The states of a block. It begins and ends Free.

@@ -92,6 +92,7 @@ func (p *process) hang() {
 // startWorker runs the short canary, if it gets that far.
 func (r *rank) startWorker() {
 	r.slots = map[int]*slot{}
+	r.steps = nil
 	switch {
 	case r.device.shows(hangsAtStart):
 		r.worker.hang()

@@ -45,7 +45,7 @@ func (w *world) checkBudget(step *messages.Step) {
 		for _, row := range step.Rows {
 			other := w.sent[row.Request-1]
 			switch {
-			case len(other.Images) > 0 || len(row.Tokens)-row.Drafts <= 1:
+			case len(other.Images) > 0 || row.Count()-row.Drafts <= 1:
 			case other.Priority == first.Priority && row.Sample && row.Request > cut.Request:
 				w.report.Counts[ShortPrompts]++
 			case other.Priority > first.Priority && len(row.Tokens) > messages.BlockTokens && row.Request > w.sentBeforeLoss:
@@ -58,6 +58,9 @@ func (w *world) checkBudget(step *messages.Step) {
 
 func (w *world) countSharing(step *messages.Step) {
 	for _, row := range step.Rows {
+		if row.Chained && row.Spread > 0 && row.Drafts > 0 {
+			w.report.Counts[ChainedDrafts]++
+		}
 		if row.Start != nil && row.Start.Sibling != nil && row.Start.Sibling.Tokens > 0 {
 			w.report.Counts[SharedStarts]++
 		}

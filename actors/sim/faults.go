@@ -137,11 +137,18 @@ func (w *world) drawPoison() messages.FaultTarget {
 // expected reports whether a failure is one that the run caused.
 func (w *world) expected(failure *mail.Failure) bool {
 	if v := failure.Violation; v != nil && w.droppedHolds > 0 && (strings.Contains(v.Problem, "uses full blocks 0 to") ||
-		strings.Contains(v.Problem, "full block 0 points")) {
+		strings.Contains(v.Problem, "full block 0 points") || v.Invariant == 2 && w.lostHoldUnderStep(v)) {
 		w.droppedHolds--
 		return true
 	}
 	return strings.Contains(failure.Cause, "injected")
+}
+
+// lostHoldUnderStep reports whether a violation is the injected loss of a request's
+// first full block, met while an earlier step still had that request.
+func (w *world) lostHoldUnderStep(v *tracing.Violation) bool {
+	refused, ok := v.History[len(v.History)-1].Detail.(*tracing.Blocks)
+	return ok && w.setting.Overlap && refused.Action == tracing.Release && refused.Group == messages.Full && len(refused.Blocks) == 1
 }
 
 // blame notes who may fail for an incident. With only poisoned requests about,

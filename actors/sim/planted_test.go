@@ -72,7 +72,7 @@ var plants = []plant{
 	}},
 	{"a rejected draft is committed", breaks(7), []edit{
 		{"scheduler/result.go", "		m.cache.Commit(j.Request, j.computed)",
-			"if PLANTED && len(result.Result.Tokens) <= result.Row.Drafts { m.cache.Commit(j.Request, j.computed+1) } else { m.cache.Commit(j.Request, j.computed) }"},
+			"if PLANTED && len(result.Tokens) <= row.Drafts { m.cache.Commit(j.Request, j.computed+1) } else { m.cache.Commit(j.Request, j.computed) }"},
 	}},
 	{"a transfer ends with its first rank", breaks(8), []edit{
 		{"transfer/machine.go", "slices.Contains(m.reported, false)", "slices.Contains(m.reported, false) && !PLANTED"},
@@ -91,7 +91,7 @@ var plants = []plant{
 		{"scheduler/budget.go", "wanted); inside {", "wanted); inside && !PLANTED {"},
 	}},
 	{"a step ends with rank 0", breaks(11), []edit{
-		{"scheduler/result.go", "slices.Contains(f.reported, false)", "slices.Contains(f.reported, false) && !(PLANTED && f.reported[0])"},
+		{"scheduler/flight.go", "slices.Contains(f.reported, false)", "slices.Contains(f.reported, false) && !(PLANTED && f.reported[0])"},
 	}},
 	{"a refused request keeps its pins", breaks(12), []edit{
 		{"cache/admit.go", "		s.release()\n		c.refusal", "if !PLANTED { s.release() }\nc.refusal"},

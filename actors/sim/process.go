@@ -20,7 +20,9 @@ type rank struct {
 	memory         [messages.Tiers][]page
 	keeper, worker process
 	slots          map[int]*slot
-	device         device
+	// steps has the one that the worker is running, and any that waits behind it.
+	steps  []*messages.Step
+	device device
 }
 
 func newRank(w *world, number int) *rank {
@@ -37,6 +39,8 @@ type process struct {
 	serve func(messages.Frame)
 	// tell sends news of the present life to its actor.
 	tell func(mail.Message)
+	// unread has the frames that were written to it, in order.
+	unread []messages.Frame
 	// life numbers the processes, so that none runs what was meant for the last.
 	life          int
 	alive, frozen bool
@@ -48,6 +52,7 @@ type process struct {
 func (p *process) launch(first messages.Frame, tell func(mail.Message)) {
 	p.life++
 	p.tell = tell
+	p.unread = nil
 	p.alive = true
 	p.frozen = false
 	p.dying = false
@@ -57,10 +62,17 @@ func (p *process) launch(first messages.Frame, tell func(mail.Message)) {
 
 // Write implements [tree.Process].
 func (p *process) Write(frame messages.Frame) {
+	p.unread = append(p.unread, frame)
+	p.later(p.dice.delay(), p.readNext)
+}
+
+func (p *process) readNext() {
+	frame := p.unread[0]
+	p.unread = p.unread[1:]
 	if ping, ok := frame.(*messages.Ping); ok {
-		p.later(p.dice.delay(), func() { p.say(&messages.Pong{Number: ping.Number}) })
+		p.say(&messages.Pong{Number: ping.Number})
 	} else {
-		p.later(p.dice.delay(), func() { p.serve(frame) })
+		p.serve(frame)
 	}
 }
 

@@ -67,6 +67,7 @@ func drawSetting(d dice) setting {
 		Finale:     oneOf(d, finish, finish, finish, finish, shutdown, giveUp),
 	}
 	s.ProgressTokens = oneOf(d, 32, 64, 4096)
+	s.Overlap = d.oneIn(2)
 	s.CrashOneIn = oneOf(d, 0, 20, 20, 6)
 	s.InlinePercent = oneOf(d, 100, 100, 50, 0)
 	s.ParallelPercent = oneOf(d, 0, 10, 50)

@@ -56,6 +56,8 @@ const (
 	ShortPrompts = "short prompts beside a long one"
 	// InlineRuns handled a message in the middle of its sender's effects.
 	InlineRuns = "actors run by their sender"
+	// ChainedDrafts are rows with drafts that were sent while a row with drafts was in flight.
+	ChainedDrafts = "drafts chained to drafts"
 	// SharedStarts took their prompt from the slot of another choice.
 	SharedStarts = "starts from another choice"
 )

@@ -14,6 +14,8 @@ type slot struct {
 	request *messages.Request
 	tags    []tag
 	tables  [messages.MaxGroups][]messages.Page
+	// next is the row that would go on from its last: the last pick and all the drafts.
+	next messages.Row
 }
 
 func (r *rank) serveWorker(frame messages.Frame) {
@@ -21,8 +23,28 @@ func (r *rank) serveWorker(frame messages.Frame) {
 	case *messages.StartWorker:
 		r.startWorker()
 	case *messages.Step:
-		r.step(frame)
+		r.steps = append(r.steps, frame)
+		if len(r.steps) == 1 {
+			r.step(r.resolve(frame))
+		}
 	}
+}
+
+// resolve returns a step with each chained row as the one before it has left it.
+func (r *rank) resolve(step *messages.Step) *messages.Step {
+	resolved := *step
+	resolved.Rows = slices.Clone(step.Rows)
+	for i := range resolved.Rows {
+		row := &resolved.Rows[i]
+		if s := r.slots[row.Slot]; row.Chained && s != nil {
+			if s.next.Position < row.Position || s.next.Position > row.Position+row.Spread {
+				r.fail(fmt.Sprintf("wrong range: request %d goes on at %d, outside its chained row", row.Request, s.next.Position), nil)
+			}
+			row.Position = s.next.Position
+			row.Tokens = s.next.Tokens[:1+row.Drafts]
+		}
+	}
+	return &resolved
 }
 
 // step reads and spoils as it begins, and reads and writes at its end, so that
@@ -52,11 +74,16 @@ func (r *rank) step(step *messages.Step) {
 			row := &step.Rows[i]
 			finite := r.read(row) && !r.device.shows(spoilsLogits)
 			r.write(row, true)
+			result := r.sample(row, step)
 			if r.number == 0 && finite {
-				done.Rows = append(done.Rows, r.sample(row, step.DraftTokens))
+				done.Rows = append(done.Rows, result)
 			} else if r.number == 0 {
 				done.Rows = append(done.Rows, messages.RowResult{NonFinite: true})
 			}
+		}
+		r.steps = r.steps[1:]
+		if len(r.steps) > 0 {
+			r.step(r.resolve(r.steps[0]))
 		}
 		r.worker.say(done)
 	})
@@ -172,8 +199,9 @@ func (r *rank) write(row *messages.Row, complete bool) {
 	}
 }
 
-// sample verifies, accepts and drafts. A draft is right two times in three.
-func (r *rank) sample(row *messages.Row, draftTokens int) (result messages.RowResult) {
+// sample verifies, accepts and drafts. A draft is right two times in three, and
+// is the same on every rank.
+func (r *rank) sample(row *messages.Row, step *messages.Step) (result messages.RowResult) {
 	for _, target := range row.Targets {
 		result.PromptScores = append(result.PromptScores, messages.Score{Token: target})
 	}
@@ -190,12 +218,15 @@ func (r *rank) sample(row *messages.Row, draftTokens int) (result messages.RowRe
 		result.Tokens = append(result.Tokens, pick(s.tags[row.Position+first+i-1], seed, mask))
 	}
 	tags := slices.Clone(s.tags[:row.Position+first+len(result.Tokens)-1])
-	for token := result.Tokens[len(result.Tokens)-1]; len(result.Drafts) < draftTokens; {
+	for token := result.Tokens[len(result.Tokens)-1]; len(result.Drafts) < step.DraftTokens; {
 		tags = append(tags, tagAfter(s.request, tags, token))
-		if token = pick(tags[len(tags)-1], seed, nil); r.dice.oneIn(3) {
-			token = r.dice.Int32N(imageToken)
+		token = pick(tags[len(tags)-1], seed, nil)
+		if chance := mix(uint64(tags[len(tags)-1]), step.ID); chance%3 == 0 {
+			token = int32(chance >> 8 % imageToken)
 		}
 		result.Drafts = append(result.Drafts, token)
 	}
+	last := len(result.Tokens) - 1
+	s.next = messages.Row{Position: row.Position + first + last, Tokens: slices.Concat(result.Tokens[last:], result.Drafts)}
 	return result
 }

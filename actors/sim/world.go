@@ -61,7 +61,7 @@ func (w *world) start() {
 		Setup: messages.Setup{
 			DeviceIDs: make([]int, s.Ranks), MaxStepTokens: s.MaxStepTokens, MaxStepRows: s.MaxStepRows, DraftTokens: s.DraftTokens,
 		},
-		Layout: s.Layout, PrefixCaching: s.PrefixCaching, StallTokens: s.StallTokens, DraftBudgetTokens: s.DraftBudgetTokens,
+		Overlap: s.Overlap, Layout: s.Layout, PrefixCaching: s.PrefixCaching, StallTokens: s.StallTokens, DraftBudgetTokens: s.DraftBudgetTokens,
 		WorkerTimeout: workerTimeout, MaxRestarts: maxRestarts, CreditTokens: s.CreditTokens, ProgressTokens: s.ProgressTokens,
 		Recorder: w, Catalog: blocks, Runtime: w, Launcher: w, Front: w, Probe: w.newProbe,
 	})

@@ -16,8 +16,8 @@ func (c *Checker) checkWorker(record *tracing.Record) *tracing.Violation {
 			return broken(staleIsInert, 0, nil, "worker %d took a step of epoch %d and generation %d", rank, record.Epoch, detail.Generation)
 		}
 		s := c.inFlight(detail.Step)
-		if s == nil || s.given[rank] {
-			return broken(stepsAreBounded, 0, nil, "worker %d took step %d, which is not the one in flight", rank, detail.Step)
+		if s == nil || s.given[rank] || s != c.steps[0] && !c.steps[0].given[rank] {
+			return broken(stepsAreBounded, 0, nil, "worker %d took step %d, which is not the next in flight", rank, detail.Step)
 		}
 		s.given[rank] = true
 	case *tracing.Returned:

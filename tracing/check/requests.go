@@ -31,6 +31,12 @@ type request struct {
 	reached int
 	// step is the newest in flight that has a row for it, or nil.
 	step *step
+	// row is that row.
+	row *messages.Row
+	// lastPick is the newest token that the workers have reported for it.
+	lastPick int32
+	// nonFinite is set once a row has had non-finite logits since it was placed.
+	nonFinite bool
 	// parked is set if it only holds blocks from the last epoch, and is not enqueued.
 	parked bool
 
@@ -103,6 +109,7 @@ func (c *Checker) place(detail *tracing.Placed) *tracing.Violation {
 		return violation
 	}
 	r.placed = true
+	r.nonFinite = false
 	r.chain = chain
 	r.computed = detail.HitTokens
 	r.reached = detail.HitTokens

@@ -47,17 +47,20 @@ func (c *Checker) judgeRow(p *proposal, row *messages.Row) *tracing.Violation {
 	if r == nil {
 		return unknown(row.Request)
 	}
-	end := row.Position + len(row.Tokens)
+	end := row.End()
 	switch {
-	case r.step != nil || row.Slot < 0 || row.Slot >= len(c.slots) || row.Drafts > c.DraftTokens || row.Drafts >= len(row.Tokens):
+	case row.Slot < 0 || row.Slot >= len(c.slots) || row.Drafts > c.DraftTokens || row.Drafts >= row.Count():
 		return broken(stepsAreBounded, r.number, nil,
-			"request %d has a second row, a bad slot (%d) or too many drafts (%d)", r.number, row.Slot, row.Drafts)
+			"request %d has a bad slot (%d) or too many drafts (%d)", r.number, row.Slot, row.Drafts)
 	case r.insideImage(end):
 		return broken(stepsAreBounded, r.number, nil, "request %d's chunk ends at %d, inside an image", r.number, end)
-	case !r.placed || row.Position != r.computed:
+	case !r.placed || r.step == nil && row.Position != r.computed:
 		return broken(readsAreHeld, r.number, nil, "request %d goes on at %d with KV for %d positions", r.number, row.Position, r.computed)
 	case !c.fits(r, end):
 		return broken(waitingHoldsNothing, r.number, nil, "at %d tokens, request %d has outgrown the pool", end, r.number)
+	}
+	if violation := r.judgeFollowing(row); violation != nil {
+		return violation
 	}
 	if violation := c.judgeSlot(p, r, row); violation != nil {
 		return violation
@@ -76,6 +79,31 @@ func (c *Checker) judgeRow(p *proposal, row *messages.Row) *tracing.Violation {
 	}
 	p.requests = append(p.requests, r)
 	p.slots[row.Slot] = r
+	return nil
+}
+
+// judgeFollowing judges a row against r's row in the step before, if that is still in
+// flight. Say that one computes position 10 and three drafts. It picks the token at
+// 11, and the next after each draft that it accepts. So the chained row begins
+// between 11 and 14, and with three drafts of its own it may write up to 17.
+func (r *request) judgeFollowing(row *messages.Row) *tracing.Violation {
+	if r.step == nil {
+		if row.Chained || row.Spread != 0 {
+			return broken(stepsAreBounded, r.number, nil, "request %d has a chained row, but none in flight", r.number)
+		}
+		return nil
+	}
+	before := r.row
+	earliest := r.computed + before.Count() - before.Drafts
+	switch {
+	case row.Chained != before.Sample || row.Start != nil || row.Chained && (!row.Sample || len(row.Tokens)+len(row.Masks) > 0):
+		return broken(stepsAreBounded, r.number, nil, "request %d's row does not go on from its row in step %d", r.number, r.step.ID)
+	case row.Chained && row.Drafts > r.step.DraftTokens:
+		return broken(stepsAreBounded, r.number, nil, "request %d verifies %d drafts, but step %d makes %d", r.number, row.Drafts, r.step.ID, r.step.DraftTokens)
+	case row.Position != earliest || row.Spread != before.Drafts:
+		return broken(readsAreHeld, r.number, nil, "request %d may go on between %d and %d, but its row names %d to %d",
+			r.number, earliest, earliest+before.Drafts, row.Position, row.Position+row.Spread)
+	}
 	return nil
 }
 
@@ -121,7 +149,7 @@ func (c *Checker) judgeTable(r *request, row *messages.Row, g messages.Group, t 
 		pages = pages[len(b.pages):]
 	}
 	first := c.firstRead(g, row.Position)
-	end := blocksBefore(row.Position + len(row.Tokens))
+	end := blocksBefore(row.End())
 	if first < t.first || end > t.end() {
 		// It names no block: those that are missing may be sound.
 		return broken(readsAreHeld, r.number, nil, "request %d uses %s blocks %d to %d, but holds and has sent only %d to %d",
@@ -140,6 +168,7 @@ func (c *Checker) applyRow(p *proposal, s *step, i int) {
 	r := p.requests[i]
 	row := &p.Rows[i]
 	r.step = s
+	r.row = row
 	r.tables = p.tables[i]
 	if row.Start != nil {
 		c.slots[row.Slot] = r

@@ -40,6 +40,13 @@ func (c *Checker) plan(frame *messages.Step) *tracing.Violation {
 	return nil
 }
 
+func (e *epoch) stepsAtOnce() int {
+	if e.Overlap {
+		return 2
+	}
+	return 1
+}
+
 // inFlight returns the step with a number, or nil if it is not in flight.
 func (e *epoch) inFlight(number uint64) *step {
 	for _, s := range e.steps {
@@ -56,7 +63,7 @@ func (c *Checker) judgeFrame(frame *messages.Step) *tracing.Violation {
 	switch {
 	case frame.CanaryTokens > 0 && len(frame.Rows) > 0:
 		return broken(stepsAreBounded, 0, nil, "step %d is a canary, but has rows", frame.ID)
-	case len(c.steps) > 0 || frame.ID != c.lastStep+1:
+	case len(c.steps) >= c.stepsAtOnce() || frame.ID != c.lastStep+1:
 		return broken(stepsAreBounded, 0, nil, "step %d was planned before step %d ended, or out of order", frame.ID, c.lastStep)
 	case frame.Epoch != c.number:
 		return broken(staleIsInert, 0, nil, "step %d carries epoch %d in epoch %d", frame.ID, frame.Epoch, c.number)
@@ -93,10 +100,16 @@ func (c *Checker) endStep(detail *tracing.Stepped) *tracing.Violation {
 	case !detail.Lost && len(detail.Kept) < len(s.Rows), len(detail.Results) > 0 && len(detail.Results) < len(s.Rows):
 		return broken(stepsAreBounded, 0, nil, "step %d ended without a result for each of its %d rows", s.ID, len(s.Rows))
 	}
+	for i, r := range s.requests {
+		if !detail.Lost && r.nonFinite && detail.Kept[i] > 0 {
+			return broken(writesArePrivate, r.number, nil, "request %d keeps a row that followed its non-finite logits", r.number)
+		}
+	}
 	c.steps = slices.Delete(c.steps, 0, 1)
 	for _, r := range s.requests {
 		if r.step == s {
 			r.step = nil
+			r.row = nil
 		}
 	}
 	if detail.Lost {
@@ -107,12 +120,36 @@ func (c *Checker) endStep(detail *tracing.Stepped) *tracing.Violation {
 		c.canaries++
 	}
 	for i, r := range s.requests {
-		r.reached = r.computed + len(s.Rows[i].Tokens)
-		r.computed += detail.Kept[i]
-		if r.sequence != nil && len(detail.Results) > 0 && !detail.Results[i].NonFinite {
-			// The last pick is the one token that has no KV yet.
-			r.sequence.addPicks(detail.Results[i].Tokens, r.computed)
+		var result messages.RowResult
+		if len(detail.Results) > 0 {
+			result = detail.Results[i]
 		}
+		c.endRow(r, &s.Rows[i], &result, detail.Kept[i])
 	}
 	return nil
+}
+
+// endRow follows what a row has reported, of whose positions so many were kept.
+func (c *Checker) endRow(r *request, row *messages.Row, result *messages.RowResult, kept int) {
+	if !r.placed {
+		return
+	}
+	if row.Chained && 0 < kept && kept <= len(result.Tokens) {
+		// Each draft that was accepted is the pick before it.
+		tokens := append([]int32{r.lastPick}, result.Tokens[:kept-1]...)
+		for g := range c.groups() {
+			r.tables[g].write(r.computed, tokens)
+		}
+	}
+	r.reached = r.computed + row.Count()
+	r.computed += kept
+	r.nonFinite = r.nonFinite || result.NonFinite
+	if r.nonFinite || len(result.Tokens) == 0 {
+		return
+	}
+	r.lastPick = result.Tokens[len(result.Tokens)-1]
+	if r.sequence != nil {
+		// The last pick is the one token that has no KV yet.
+		r.sequence.addPicks(result.Tokens, r.computed)
+	}
 }

@@ -23,6 +23,8 @@ type Config struct {
 	Pages [messages.Tiers]int
 	// MaxStepTokens, MaxStepRows and DraftTokens are the limits of a step.
 	MaxStepTokens, MaxStepRows, DraftTokens int
+	// Overlap is set if the workers take a step while another runs, and chained rows.
+	Overlap bool
 	// PrefixCaching is set if blocks are named, and so can be found.
 	PrefixCaching bool
 	// ProgressTokens, if positive, is how often a running request stores a resume point

@@ -57,7 +57,7 @@ func (m *Machine) start(out *machine.Out) {
 	}
 	c := m.Cache
 	m.Move(out, begin, &tracing.Began{
-		Layout: c.Layout, Ranks: c.Ranks, Pages: c.Pages, Adopts: snapshot.KeepsAny(),
+		Layout: c.Layout, Ranks: c.Ranks, Pages: c.Pages, Adopts: snapshot.KeepsAny(), Overlap: c.Overlap,
 		MaxStepTokens: c.MaxStepTokens, MaxStepRows: c.MaxStepRows, DraftTokens: c.DraftTokens,
 	})
 	out.Check()

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"slices"
 	"time"
 
 	"troupe/actors/internal/machine"
@@ -22,8 +23,9 @@ const (
 // Worker watches one rank's worker process.
 type Worker struct {
 	life
-	// current is the step that the process is running.
-	current *messages.Step
+	// steps has the one that the process is running, and any that waits behind it.
+	// It means nothing unless the worker is Busy.
+	steps []*messages.Step
 }
 
 // NewWorker returns a worker with no process yet.
@@ -43,21 +45,32 @@ func (w *Worker) forward(frame messages.Frame) {
 	if !ok || !w.running() || step.Generation != w.generation || step.Epoch <= w.quiesced {
 		return
 	}
-	w.current = step
 	w.Epoch = step.Epoch
-	w.silence = 0
-	w.Move(w.out, work, &tracing.Dispatched{Step: step.ID, Generation: step.Generation})
+	dispatched := &tracing.Dispatched{Step: step.ID, Generation: step.Generation}
+	if w.State == tracing.Busy {
+		w.Note(w.out, dispatched)
+	} else {
+		w.steps = nil
+		w.silence = 0
+		w.Move(w.out, work, dispatched)
+	}
+	w.steps = append(slices.Clip(w.steps), step)
 	w.out.Do(mail.Write{Frame: step})
 }
 
 func (w *Worker) receive(frame messages.Frame) {
 	report, ok := frame.(*messages.StepDone)
-	if !ok || w.State != tracing.Busy || report.ID != w.current.ID || report.Epoch != w.current.Epoch {
+	if !ok || w.State != tracing.Busy || report.ID != w.steps[0].ID || report.Epoch != w.steps[0].Epoch {
 		return
 	}
-	step := w.current
-	w.current = nil
-	w.Move(w.out, done, &tracing.Returned{ID: report.ID})
+	step := w.steps[0]
+	w.steps = w.steps[1:]
+	if len(w.steps) > 0 {
+		w.Note(w.out, &tracing.Returned{ID: report.ID})
+	} else {
+		w.steps = nil
+		w.Move(w.out, done, &tracing.Returned{ID: report.ID})
+	}
 	w.distrustNonFinite(step, report)
 	w.out.Send(mail.Scheduler(report.Epoch), mail.StepDone{Rank: int(w.ID), Report: report})
 }
@@ -78,13 +91,13 @@ func (w *Worker) watch(time.Duration) {
 		return
 	}
 	timeouts := 1.0
-	if tokens := w.current.CanaryTokens; tokens > 0 {
+	if tokens := w.steps[0].CanaryTokens; tokens > 0 {
 		// A canary may have an image.
 		timeouts += float64(tokens)/tokensPerTimeout + 1
 	}
-	for _, row := range w.current.Rows {
+	for _, row := range w.steps[0].Rows {
 		weight := 1 + float64(row.Position)/keysPerToken
-		timeouts += weight*float64(len(row.Tokens))/tokensPerTimeout + float64(len(row.Images))
+		timeouts += weight*float64(row.Count())/tokensPerTimeout + float64(len(row.Images))
 	}
 	w.expect(time.Duration(timeouts * float64(w.timeout)))
 }

@@ -36,6 +36,9 @@ type Next struct {
 	// AloneUntil, if positive, gives the request steps of its own until one
 	// brings it to that many positions. A cache hit that gets there does not count.
 	AloneUntil int
+	// PermitTokens is a standing permit. While the output is shorter than that, the
+	// request will go on unless it stops, so its next row need not wait for its answer.
+	PermitTokens int
 }
 
 // Messages to the scheduler.

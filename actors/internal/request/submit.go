@@ -56,6 +56,7 @@ func (t *requestState) next() mail.Next {
 		next.Drafts = next.Drafts[:at]
 	}
 	if t.constraint == nil {
+		next.PermitTokens = min(t.Request.MaxTokens, t.read+t.CreditTokens)
 		return next
 	}
 	state := t.constraint

@@ -18,7 +18,7 @@ const (
 // admit admits waiting jobs in the order of service. A job for which the step has
 // no budget is passed by, but none overtakes a job that lacks a slot or room.
 func (m *Machine) admit(p *plan) {
-	if len(m.queue) == 0 || p.preempted || m.starved {
+	if len(m.queue) == 0 || p.givenUp || p.preempted || m.starved {
 		return
 	}
 	ahead := m.promptsAhead(p)
@@ -27,6 +27,9 @@ func (m *Machine) admit(p *plan) {
 		if j == nil || !ahead.leaveBudgetAt(j.reply.nextPlace()) && !m.isShort(p, j, ahead) {
 			at++
 			continue
+		}
+		if j.alone() && p.giveUpIfOverlapping() {
+			return
 		}
 		// Either outcome changes the queue, so the same index is tried again.
 		if reason := m.admitOne(p, j); reason == "" {
@@ -60,7 +63,7 @@ func (m *Machine) admitOne(p *plan, j *job) (reason tracing.WaitReason) {
 // startRun gives a slot to a job that the cache has admitted.
 func (m *Machine) startRun(j *job, hit cache.Hit) {
 	last := len(m.freeSlots) - 1
-	j.run = run{slot: m.freeSlots[last], computed: hit.Tokens}
+	j.run = run{slot: m.freeSlots[last], computed: hit.Tokens, planned: hit.Tokens}
 	m.freeSlots = m.freeSlots[:last]
 	j.state = resident
 	if hit.Loading {
@@ -131,7 +134,7 @@ func (ps prompts) leaveBudgetAt(at place) bool {
 	tokens := 0
 	for _, j := range ps.jobs {
 		if j.place.compare(at) < 0 {
-			tokens += j.uncomputedTokens()
+			tokens += j.unplannedTokens()
 		}
 	}
 	return tokens < max(1, ps.budgetTokens)
@@ -144,8 +147,8 @@ func (ps prompts) leaveBudgetAt(at place) bool {
 func (ps prompts) leaveBudgetBeside(priority, promptTokens int) bool {
 	tokens := 0
 	for _, j := range ps.jobs {
-		if j.Priority < priority || j.Priority == priority && j.uncomputedTokens() < 2*promptTokens {
-			tokens += j.uncomputedTokens()
+		if j.Priority < priority || j.Priority == priority && j.unplannedTokens() < 2*promptTokens {
+			tokens += j.unplannedTokens()
 		}
 	}
 	return tokens < ps.budgetTokens/2
@@ -167,14 +170,15 @@ func (m *Machine) isShort(p *plan, j *job, ahead prompts) bool {
 // makeRoom preempts for the slot or the room that j lacks, and reports whether
 // it preempted anything.
 func (m *Machine) makeRoom(p *plan, j *job, reason tracing.WaitReason) bool {
-	// A client that does not read must not keep others out.
-	if paused := m.lastPaused(); paused != nil {
+	paused := m.lastPaused()
+	victim := m.outranked(j)
+	if paused == nil && victim == nil || p.giveUpIfOverlapping() {
+		return false
+	}
+	if paused != nil {
+		// A client that does not read must not keep others out.
 		m.preempt(paused, nil)
 		return true
-	}
-	victim := m.outranked(j)
-	if victim == nil {
-		return false
 	}
 	madeUp := m.cache.Shortfall()
 	for victim != nil {

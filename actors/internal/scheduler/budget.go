@@ -17,7 +17,7 @@ func (m *Machine) shareDrafts(p *plan) {
 	most := m.draftsPerRow(len(p.shares))
 	for i, s := range p.shares {
 		if !s.job.prefilling() {
-			m.extend(p, &p.shares[i], 1+min(most, len(s.job.next.Drafts)))
+			m.extend(p, &p.shares[i], 1+min(most, m.availableDrafts(s.job)))
 		}
 	}
 }
@@ -75,7 +75,7 @@ func (m *Machine) sharePrompts(p *plan) {
 }
 
 // missingTokens counts the positions that the job would lack after this share.
-func (s *share) missingTokens() int { return s.job.uncomputedTokens() - s.tokens }
+func (s *share) missingTokens() int { return s.job.unplannedTokens() - s.tokens }
 
 // extendPrompt adds up to mostTokens to a share, and returns how many it added.
 func (m *Machine) extendPrompt(p *plan, s *share, mostTokens int) int {
@@ -93,8 +93,8 @@ func (m *Machine) extend(p *plan, s *share, wanted int) {
 		return
 	}
 	wanted = m.room(j, wanted)
-	if image, inside := chain.InsideImage(j.Images, j.computed+wanted); inside {
-		wanted = image.Start - j.computed
+	if image, inside := chain.InsideImage(j.Images, j.planned+wanted); inside {
+		wanted = image.Start - j.planned
 	}
 	m.grow(j, wanted)
 	p.tokens -= wanted - s.tokens

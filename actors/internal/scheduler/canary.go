@@ -9,7 +9,7 @@ func (m *Machine) sendCanary() {
 	step := m.newStep()
 	step.CanaryTokens = m.cache.MaxStepTokens
 	m.cache.BeginStep(step)
-	m.send(step, nil)
+	m.send(&flight{step: step, exclusive: true})
 }
 
 // passCanary reports the canary, and puts the next plan off until the grace is

@@ -17,8 +17,11 @@ const (
 	loading
 	// resident has a slot and its KV, and is in no step.
 	resident
-	// stepping is in the step that the workers have.
+	// stepping has a row in one or both of the steps in flight.
 	stepping
+	// failed has had non-finite logits, and waits for its request to leave. Any row
+	// that it still has in flight counts for nothing.
+	failed
 	// gone has left, though a step may still have a row of it.
 	gone
 )
@@ -29,7 +32,7 @@ type consent uint8
 const (
 	// given lets the job run.
 	given consent = iota
-	// asked lasts from a step's tokens, or a strike, until the request's answer.
+	// asked lasts from a step's tokens, or a strike, until the request has answered all such.
 	asked
 	// withheld lasts until the request's client reads.
 	withheld
@@ -44,6 +47,9 @@ type job struct {
 	reply *reply
 	// next is what the request last said that it brings to a step.
 	next mail.Next
+	// unanswered has, for each question that the request has yet to answer, how many
+	// positions had KV when it was asked. The oldest comes first.
+	unanswered []int
 	// awaitedAfter is the step whose next plan waits for the request's answer.
 	awaitedAfter uint64
 	// reason is what a queued job was last told that it waits for.
@@ -65,6 +71,12 @@ type run struct {
 	place place
 	// computed counts the positions that have KV.
 	computed int
+	// planned adds those that its rows in flight may compute. Its next row begins there, at the latest.
+	planned int
+	// lastRow is its newest row in flight, or nil.
+	lastRow *messages.Row
+	// drafts are those that the workers made last.
+	drafts []int32
 	// promptScores covers the computed positions of a job that scores its prompt.
 	promptScores []messages.Score
 }
@@ -73,7 +85,7 @@ func (j *job) address() mail.Address { return mail.Request(j.Request) }
 
 func (j *job) promptTokens() int { return len(j.Tokens.Prompt) }
 
-func (j *job) uncomputedTokens() int { return j.Tokens.Len() - j.computed }
+func (j *job) unplannedTokens() int { return j.Tokens.Len() - j.planned }
 
 // scoresPrompt reports whether j must compute every position, for their scores.
 func (j *job) scoresPrompt() bool { return j.Sampling.PromptLogprobs.Wanted && !j.Prompt.Scored() }
@@ -81,16 +93,21 @@ func (j *job) scoresPrompt() bool { return j.Sampling.PromptLogprobs.Wanted && !
 func (j *job) mayReadCache() bool { return !j.NoCacheReads && !j.scoresPrompt() }
 
 // runnable reports whether a job can be in the next step.
-func (j *job) runnable() bool { return j.state == resident && j.consent == given }
+func (j *job) runnable() bool {
+	if j.state == stepping {
+		return !j.lastRow.Sample || j.mayChain()
+	}
+	return j.state == resident && j.consent == given
+}
 
 func (j *job) alone() bool { return j.next.AloneUntil > 0 }
 
-// prefilling reports whether more than the newest output token lacks KV.
-func (j *job) prefilling() bool { return j.computed < max(j.Tokens.Len()-1, j.promptTokens()) }
+// prefilling reports whether more than the newest output token is left to plan.
+func (j *job) prefilling() bool { return j.planned < max(j.Tokens.Len()-1, j.promptTokens()) }
 
 // smallestChunk is one position, or a whole image.
 func (j *job) smallestChunk() int {
-	if next := chain.ImagesFrom(j.Images, j.computed); len(next) > 0 && next[0].Start == j.computed {
+	if next := chain.ImagesFrom(j.Images, j.planned); len(next) > 0 && next[0].Start == j.planned {
 		return next[0].Tokens
 	}
 	return 1
@@ -98,8 +115,8 @@ func (j *job) smallestChunk() int {
 
 // room returns for how many of j's next positions the cache has room.
 func (m *Machine) room(j *job, tokens int) int {
-	return m.cache.Room(j.Request, j.computed+tokens) - j.computed
+	return m.cache.Room(j.Request, j.planned+tokens) - j.planned
 }
 
 // grow has the cache give j the KV for its next positions.
-func (m *Machine) grow(j *job, tokens int) { m.cache.Grow(j.Request, j.computed+tokens) }
+func (m *Machine) grow(j *job, tokens int) { m.cache.Grow(j.Request, j.planned+tokens) }

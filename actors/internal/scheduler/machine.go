@@ -1,5 +1,5 @@
 // Package scheduler decides what each step computes. It owns the queue, the
-// token budget and the step in flight, and leaves all KV to the cache.
+// token budget and the steps in flight, and leaves all KV to the cache.
 //
 // It keeps no truth: requests tell it what they are, and it tells them what a
 // step produced. A panic here ends the epoch, and the requests submit
@@ -34,12 +34,14 @@ var Table = machine.NewTable(tracing.Scheduler, []machine.Rule{
 	{From: machine.From{tracing.Idle}, Event: wake, To: tracing.Planning},
 	{From: machine.From{tracing.Planning}, Event: noWork, To: tracing.Idle},
 	{From: machine.From{tracing.Planning}, Event: send, To: tracing.Stepping},
+	{From: machine.From{tracing.Stepping}, Event: send, To: tracing.Overlapping},
+	{From: machine.From{tracing.Overlapping}, Event: stepDone, To: tracing.Stepping},
 	{From: machine.From{tracing.Stepping}, Event: stepDone, To: tracing.Planning},
 	{From: live, Event: workersLost, To: tracing.Recovering},
 	{From: append(machine.From{tracing.New}, live...), Event: halt, To: tracing.Halted},
 })
 
-var live = machine.From{tracing.Idle, tracing.Planning, tracing.Stepping, tracing.Recovering}
+var live = machine.From{tracing.Idle, tracing.Planning, tracing.Stepping, tracing.Overlapping, tracing.Recovering}
 
 // grace is how long a plan waits for requests to answer a step. They take
 // microseconds, unless a grammar mask is slow; that request sits the step out.
@@ -72,12 +74,14 @@ type Machine struct {
 	generation uint64
 	// lastStep is the newest step's number.
 	lastStep uint64
-	// inFlight is the step that the workers have, or nil.
-	inFlight *flight
+	// inFlight has the steps that the workers have, oldest first.
+	inFlight []*flight
+	// lastReported is the number of the latest step that every rank has reported.
+	lastReported uint64
+	// awaited counts the answers to that step that the next plan waits for.
+	awaited int
 	// canaryWanted makes the next step a full canary.
 	canaryWanted bool
-	// awaited counts the answers to the last step that the next plan waits for.
-	awaited int
 	// starved is set while a running job lacks room in the cache.
 	starved bool
 
@@ -111,19 +115,19 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 		}
 		return
 	}
-	m.handle(message)
-	if _, late := message.(mail.GraceOver); late && m.State != tracing.Planning {
+	if over, ok := message.(mail.GraceOver); ok && (over.Step != m.lastReported || m.awaited == 0) {
 		return
 	}
+	m.handle(message)
 	if m.State == tracing.Idle {
 		m.Move(out, wake, nil)
 	}
 	switch {
 	case m.State == tracing.Planning && m.canaryWanted:
 		m.sendCanary()
-	case m.State == tracing.Planning && m.awaited == 0:
+	case m.awaited == 0 && (m.State == tracing.Planning || m.mayOverlap()):
 		m.plan()
-	case m.State == tracing.Stepping:
+	case m.State == tracing.Stepping || m.State == tracing.Overlapping:
 		m.offload()
 		m.census()
 	case m.State == tracing.Recovering:
@@ -146,9 +150,7 @@ func (m *Machine) handle(message mail.Message) {
 	case mail.StepDone:
 		m.report(msg)
 	case mail.GraceOver:
-		if msg.Step == m.lastStep {
-			m.awaited = 0
-		}
+		m.awaited = 0
 	case mail.ForCache:
 		if loaded := m.cache.Receive(msg); loaded != nil {
 			m.endLoad(m.jobs[loaded.Request], loaded.OK)

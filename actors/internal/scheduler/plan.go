@@ -16,10 +16,20 @@ type plan struct {
 	solo *job
 	// preempted is set once a running job has made way for another.
 	preempted bool
+	// overlaps is set if a step is in flight.
+	overlaps bool
+	// givenUp is set once such a plan has met something that must wait for that step.
+	givenUp bool
 	// lookups counts the waiting prompts that were measured against the cache.
 	lookups int
 	// optionBytes counts the sampling options that new rows bring to the workers.
 	optionBytes int
+}
+
+// giveUpIfOverlapping reports whether a step is in flight, and if so gives the plan up.
+func (p *plan) giveUpIfOverlapping() bool {
+	p.givenUp = p.overlaps
+	return p.givenUp
 }
 
 // has reports whether j is in the step.
@@ -45,23 +55,30 @@ func (p *plan) drop(j *job) {
 type share struct {
 	job    *job
 	tokens int
+	// prefill is set at dispatch, if they are not just a token and its drafts.
+	prefill bool
 }
 
 // plan makes the next step, if there is anything to run.
 func (m *Machine) plan() {
-	p := &plan{tokens: m.cache.MaxStepTokens, shares: make([]share, 0, len(m.running)+1)}
+	p := &plan{tokens: m.cache.MaxStepTokens, shares: make([]share, 0, len(m.running)+1), overlaps: len(m.inFlight) > 0}
 	m.starved = false
 	m.continueRunning(p)
 	m.admit(p)
-	m.shareDrafts(p)
-	m.sharePrompts(p)
+	if !p.givenUp {
+		m.shareDrafts(p)
+		m.sharePrompts(p)
+	}
 	m.offload()
 	m.census()
-	if len(p.shares) == 0 {
+	switch {
+	case p.givenUp:
+		m.inFlight[0].exclusive = true
+	case len(p.shares) > 0:
+		m.dispatch(p)
+	case !p.overlaps:
 		m.Move(m.out, noWork, nil)
-		return
 	}
-	m.dispatch(p)
 }
 
 // continueRunning gives each runnable job, in the order of service, the least that
@@ -69,14 +86,16 @@ func (m *Machine) plan() {
 func (m *Machine) continueRunning(p *plan) {
 	if at := slices.IndexFunc(m.running, func(j *job) bool { return j.runnable() && j.alone() }); at >= 0 {
 		p.solo = m.running[at]
-		m.continueOne(p, p.solo)
+		if !p.giveUpIfOverlapping() {
+			m.continueOne(p, p.solo)
+		}
 		return
 	}
 	image := m.firstAtImage()
 	if image != nil {
 		p.tokens -= image.smallestChunk()
 	}
-	for at := 0; at < len(m.running); at++ {
+	for at := 0; at < len(m.running) && !p.givenUp; at++ {
 		j := m.running[at]
 		if j == image {
 			p.tokens += j.smallestChunk()
@@ -111,6 +130,9 @@ func (m *Machine) firstAtImage() *job {
 func (m *Machine) continueOne(p *plan, j *job) {
 	tokens := j.smallestChunk()
 	for m.room(j, tokens) < tokens {
+		if p.giveUpIfOverlapping() {
+			return
+		}
 		victim := m.victim(p, j)
 		if victim == nil {
 			m.starved = true
@@ -162,9 +184,12 @@ func (m *Machine) dispatch(p *plan) {
 	step.Rows = make([]messages.Row, len(p.shares))
 	for i, s := range p.shares {
 		step.Rows[i] = s.row()
+		p.shares[i].prefill = s.job.prefilling()
 		s.job.state = stepping
+		s.job.lastRow = &step.Rows[i]
+		s.job.planned += s.tokens
 	}
 	m.cache.BeginStep(step)
 	m.injectInto(step, p.shares)
-	m.send(step, p.shares)
+	m.send(&flight{step: step, shares: p.shares, exclusive: p.solo != nil})
 }

@@ -30,41 +30,6 @@ func (m *Machine) enqueue(msg mail.Enqueue) {
 	}
 }
 
-// answered returns the job of a request that has spoken, or nil if it is unknown.
-func (m *Machine) answered(request uint64) *job {
-	j := m.jobs[request]
-	if j == nil {
-		return nil
-	}
-	if j.awaitedAfter == m.lastStep && m.awaited > 0 {
-		m.awaited--
-	}
-	j.awaitedAfter = 0
-	return j
-}
-
-func (m *Machine) proceed(msg mail.Continue) {
-	if j := m.answered(msg.Request); j != nil {
-		j.consent = given
-		j.next = msg.Next
-	}
-}
-
-func (m *Machine) pause(request uint64) {
-	if j := m.answered(request); j != nil {
-		j.consent = withheld
-		// Its masks are spent, and any number of requests may stay paused.
-		j.next.Masks = nil
-	}
-}
-
-func (m *Machine) leave(request uint64) {
-	if j := m.answered(request); j != nil {
-		m.handleFor(j, func() { m.dismiss(j) })
-	}
-	m.out.Send(mail.Request(request), mail.Left{Epoch: m.Epoch})
-}
-
 // dismiss forgets a job. A step that it is in keeps its KV until that step ends.
 func (m *Machine) dismiss(j *job) {
 	m.cache.Release(j.Request, cache.Finished)

@@ -8,33 +8,48 @@ import (
 	"troupe/tracing"
 )
 
-// loseWorkers ends the step in flight with no result. What it wrote was not yet
-// committed, so the jobs keep their KV and it is simply planned afresh.
+// loseWorkers ends the steps in flight with no result. What they wrote was not yet
+// committed, so the jobs keep their KV and are simply planned afresh. Only those in
+// the oldest step get a strike, since the workers never began the other.
 func (m *Machine) loseWorkers(msg mail.WorkersLost) {
-	if m.inFlight == nil {
+	struck := map[*job]bool{}
+	if len(m.inFlight) > 0 {
+		for _, s := range m.inFlight[0].shares {
+			struck[s.job] = s.job.state == stepping
+		}
+	}
+	m.loseSteps()
+	if msg.DeviceFault {
+		m.cache.DistrustDevice(msg.Distrust)
+	}
+	for _, j := range slices.Clone(m.running) {
+		if j.state == stepping {
+			j.state = resident
+		}
+		j.planned = j.computed
+		j.lastRow = nil
+		j.slotStarted = false
+		if struck[j] {
+			j.ask()
+		}
+		if msg.DeviceFault {
+			m.requeue(j, cache.Unusable, nil)
+		}
+		m.out.Send(j.address(), mail.Interrupted{Epoch: m.Epoch, Incident: msg.Incident, Strike: struck[j]})
+	}
+}
+
+func (m *Machine) loseSteps() {
+	if len(m.inFlight) == 0 {
 		m.Move(m.out, workersLost, nil)
-	} else {
-		m.Move(m.out, workersLost, &tracing.Stepped{Step: m.inFlight.step.ID, Lost: true})
+	}
+	for _, f := range m.inFlight {
+		m.Move(m.out, workersLost, &tracing.Stepped{Step: f.step.ID, Lost: true})
 		m.cache.LoseStep()
 	}
 	m.inFlight = nil
 	m.awaited = 0
 	m.starved = false
-	if msg.DeviceFault {
-		m.cache.DistrustDevice(msg.Distrust)
-	}
-	for _, j := range slices.Clone(m.running) {
-		struck := j.state == stepping
-		if struck {
-			j.state = resident
-			j.consent = asked
-		}
-		j.slotStarted = false
-		if msg.DeviceFault {
-			m.requeue(j, cache.Unusable, nil)
-		}
-		m.out.Send(j.address(), mail.Interrupted{Epoch: m.Epoch, Incident: msg.Incident, Strike: struck})
-	}
 }
 
 // halt ends the epoch. After a panic it trusts nothing but who was running.

@@ -2,82 +2,46 @@ package scheduler
 
 import (
 	"fmt"
-	"slices"
 
 	"troupe/actors/internal/mail"
 	"troupe/messages"
 	"troupe/tracing"
 )
 
-// flight is the step that the workers have.
-type flight struct {
-	step     *messages.Step
-	shares   []share
-	reported []bool
-	// result is rank 0's.
-	result *messages.StepDone
-}
-
-func (m *Machine) newStep() *messages.Step {
-	m.lastStep++
-	return &messages.Step{ID: m.lastStep, Epoch: m.Epoch, Generation: m.generation}
-}
-
-// send gives a step to every rank, once the checker has passed it.
-func (m *Machine) send(step *messages.Step, shares []share) {
-	m.inFlight = &flight{step: step, shares: shares, reported: make([]bool, m.cache.Ranks)}
-	m.Move(m.out, send, &tracing.Planned{Step: step})
-	for rank := range m.cache.Ranks {
-		m.out.Send(mail.Worker(rank), mail.Forward{Frame: step})
+// endStep gives each job of a reported step its result.
+func (m *Machine) endStep(f *flight) {
+	stepped := &tracing.Stepped{
+		Step: f.step.ID, Tokens: f.step.Tokens(), Elapsed: f.result.Elapsed,
+		Results: f.result.Rows, Kept: make([]int, len(f.shares)),
 	}
-}
-
-// report ends the step once every rank has reported it.
-func (m *Machine) report(msg mail.StepDone) {
-	f := m.inFlight
-	if f == nil || msg.Report.ID != f.step.ID || msg.Report.Generation != f.step.Generation {
-		return
-	}
-	f.reported[msg.Rank] = true
-	if msg.Rank == 0 {
-		f.result = msg.Report
-		m.distrustNonFinite(f)
-	}
-	if slices.Contains(f.reported, false) {
-		return
-	}
-	stepped := &tracing.Stepped{Step: f.step.ID, Tokens: f.step.Tokens(), Elapsed: f.result.Elapsed, Results: f.result.Rows}
-	stepped.Kept = make([]int, len(f.shares))
-	for i := range f.shares {
-		stepped.Kept[i] = keptPositions(&f.step.Rows[i], &f.result.Rows[i])
+	for i, s := range f.shares {
+		if s.job.state == stepping {
+			stepped.Kept[i] = keptPositions(&f.step.Rows[i], &f.result.Rows[i])
+		}
 	}
 	m.Move(m.out, stepDone, stepped)
 	m.cache.EndStep()
+	m.lastReported = f.step.ID
 	m.awaited = 0
+	sampled := false
 	for i, s := range f.shares {
-		if s.job.state == gone {
-			continue
+		if s.job.state == stepping {
+			m.handleFor(s.job, func() { m.endRow(f, i, stepped.Kept[i]) })
+			sampled = sampled || f.step.Rows[i].Sample
 		}
-		result := mail.Stepped{
-			Epoch: m.Epoch, Row: &f.step.Rows[i], Result: &f.result.Rows[i], Prefill: s.job.prefilling(), Elapsed: stepped.Elapsed,
-		}
-		m.handleFor(s.job, func() { m.advance(s.job, stepped.Kept[i], result) })
 	}
-	m.inFlight = nil
 	if f.step.CanaryTokens > 0 {
 		m.passCanary()
 	}
-	if m.awaited > 0 {
-		m.out.SendAfter(grace, mail.Scheduler(m.Epoch), mail.GraceOver{Step: m.lastStep})
-	}
-}
-
-// distrustNonFinite does not wait for the other ranks, which may never report.
-func (m *Machine) distrustNonFinite(f *flight) {
-	for i := range f.result.Rows {
-		if f.result.Rows[i].NonFinite {
-			m.cache.DistrustRow(f.step.ID, i)
-		}
+	over := mail.GraceOver{Step: f.step.ID}
+	switch {
+	case m.awaited > 0:
+		m.out.SendAfter(grace, mail.Scheduler(m.Epoch), over)
+	case sampled:
+		// The next plan gets a transition of its own, or a panic in it would take
+		// these tokens with it.
+		m.awaited++
+		m.out.Send(mail.Scheduler(m.Epoch), over)
 	}
 }
 
@@ -87,34 +51,52 @@ func keptPositions(row *messages.Row, result *messages.RowResult) int {
 	case result.NonFinite:
 		return 0
 	case !row.Sample:
-		return len(row.Tokens)
+		return row.Count()
 	case picks < 1 || picks > 1+row.Drafts:
 		panic(fmt.Sprintf("a worker returned %d tokens for %d drafts", picks, row.Drafts))
 	default:
-		return len(row.Tokens) - row.Drafts + picks - 1
+		return row.Count() - row.Drafts + picks - 1
 	}
 }
 
-// advance applies a row's result to its job and passes it to the request.
-func (m *Machine) advance(j *job, kept int, result mail.Stepped) {
-	if !result.Result.NonFinite {
-		j.computed += kept
-		j.Tokens.Output = append(j.Tokens.Output, result.Result.Tokens...)
-		j.collectScores(result.Row, result.Result)
-		if result.Row.Sample {
-			// Should it be preempted from here on, it may resume from the cache.
-			j.NoCacheReads = false
+// endRow applies the result of a step's row i to its job, and passes it to the request.
+func (m *Machine) endRow(f *flight, i, kept int) {
+	s := f.shares[i]
+	j := s.job
+	row := j.resolve(&f.step.Rows[i])
+	result := &f.result.Rows[i]
+	if j.lastRow == &f.step.Rows[i] {
+		j.state = resident
+		j.lastRow = nil
+	}
+	j.planned -= s.tokens - kept
+	if result.NonFinite {
+		j.state = failed
+	} else {
+		m.advance(j, row, result, kept)
+	}
+	if row.Sample || result.NonFinite {
+		j.ask()
+		if j.state != stepping {
+			m.await(j)
 		}
-		if j.computed >= j.next.AloneUntil {
-			j.next.AloneUntil = 0
-		}
+	}
+	m.out.Send(j.address(), mail.Stepped{Epoch: m.Epoch, Row: row, Result: result, Prefill: s.prefill, Elapsed: f.result.Elapsed})
+}
+
+func (m *Machine) advance(j *job, row *messages.Row, result *messages.RowResult, kept int) {
+	j.computed += kept
+	j.Tokens.Output = append(j.Tokens.Output, result.Tokens...)
+	j.drafts = result.Drafts
+	j.collectScores(row, result)
+	if row.Sample {
+		// Should it be preempted from here on, it may resume from the cache.
+		j.NoCacheReads = false
+	}
+	if j.computed >= j.next.AloneUntil {
+		j.next.AloneUntil = 0
+	}
+	if len(j.unanswered) == 0 {
 		m.cache.Commit(j.Request, j.computed)
 	}
-	j.state = resident
-	if result.Row.Sample || result.Result.NonFinite {
-		j.consent = asked
-		j.awaitedAfter = m.lastStep
-		m.awaited++
-	}
-	m.out.Send(j.address(), result)
 }

@@ -11,10 +11,13 @@ import (
 // only ever appends to its tokens.
 func (s share) row() messages.Row {
 	j := s.job
-	end := min(j.computed+s.tokens, j.Tokens.Len())
+	if j.chains() {
+		return s.chainedRow()
+	}
+	end := min(j.planned+s.tokens, j.Tokens.Len())
 	row := messages.Row{
-		Request: j.Request, Slot: j.slot, Position: j.computed, Tokens: j.Tokens.Range(j.computed, end),
-		Drafts: j.computed + s.tokens - end, Sample: end == j.Tokens.Len(),
+		Request: j.Request, Slot: j.slot, Position: j.planned, Tokens: j.Tokens.Range(j.planned, end),
+		Drafts: j.planned + s.tokens - end, Sample: end == j.Tokens.Len(),
 	}
 	if row.Drafts > 0 {
 		row.Tokens = slices.Concat(row.Tokens, j.next.Drafts[:row.Drafts])
@@ -23,10 +26,10 @@ func (s share) row() messages.Row {
 		row.Masks = j.next.Masks[:1+row.Drafts]
 	}
 	if j.scoresPrompt() {
-		row.Targets = j.Tokens.Range(j.computed+1, min(end+1, j.promptTokens()))
+		row.Targets = j.Tokens.Range(j.planned+1, min(end+1, j.promptTokens()))
 	}
 	// A chunk neither begins nor ends inside an image.
-	if images := chain.ImagesFrom(j.Images, j.computed); len(images) > 0 {
+	if images := chain.ImagesFrom(j.Images, j.planned); len(images) > 0 {
 		row.Images = images[:len(images)-len(chain.ImagesFrom(images, end))]
 	}
 	if !j.slotStarted {

@@ -1,0 +1,68 @@
+package scheduler
+
+import (
+	"slices"
+
+	"troupe/actors/internal/mail"
+	"troupe/messages"
+	"troupe/tracing"
+)
+
+// flight is a step that the workers have.
+type flight struct {
+	step *messages.Step
+	// shares matches the step's rows.
+	shares []share
+	// exclusive is set if no step may follow until this one has ended.
+	exclusive bool
+	// reported says which ranks have reported it.
+	reported []bool
+	// result is rank 0's report.
+	result *messages.StepDone
+}
+
+func (m *Machine) newStep() *messages.Step {
+	m.lastStep++
+	return &messages.Step{ID: m.lastStep, Epoch: m.Epoch, Generation: m.generation}
+}
+
+// send gives a step to every rank, once the checker has passed it.
+func (m *Machine) send(f *flight) {
+	f.reported = make([]bool, m.cache.Ranks)
+	m.inFlight = append(m.inFlight, f)
+	m.Move(m.out, send, &tracing.Planned{Step: f.step})
+	for rank := range m.cache.Ranks {
+		m.out.Send(mail.Worker(rank), mail.Forward{Frame: f.step})
+	}
+}
+
+// report ends a step once every rank has reported it. Each rank reports in order,
+// so that is always the oldest.
+func (m *Machine) report(msg mail.StepDone) {
+	at := slices.IndexFunc(m.inFlight, func(f *flight) bool {
+		return f.step.ID == msg.Report.ID && f.step.Generation == msg.Report.Generation
+	})
+	if at < 0 {
+		return
+	}
+	f := m.inFlight[at]
+	f.reported[msg.Rank] = true
+	if msg.Rank == 0 {
+		f.result = msg.Report
+		m.distrustNonFinite(f)
+	}
+	if slices.Contains(f.reported, false) {
+		return
+	}
+	m.inFlight = slices.Delete(m.inFlight, at, at+1)
+	m.endStep(f)
+}
+
+// distrustNonFinite does not wait for the other ranks, which may never report.
+func (m *Machine) distrustNonFinite(f *flight) {
+	for i := range f.result.Rows {
+		if f.result.Rows[i].NonFinite {
+			m.cache.DistrustRow(f.step.ID, i)
+		}
+	}
+}
