@@ -1,10 +1,3 @@
-// Package actors is the engine: it turns requests into steps for the workers,
-// and their results into streams of tokens.
-//
-// Each request, block group, transfer, worker and keeper, the scheduler and the
-// supervisor is a pure state machine under internal/, run by a protoactor actor.
-// This package only wires them and is the way in. Mailboxes are unbounded;
-// admission bounds the requests, and a credit bounds each stream.
 package actors
 
 import (
