@@ -72,7 +72,7 @@ func drawSetting(d dice) setting {
 	s.InlinePercent = oneOf(d, 100, 100, 50, 0)
 	s.ParallelPercent = oneOf(d, 0, 10, 50)
 	s.Layout = messages.Layout{
-		PageBytes: oneOf[int64](d, 1<<20, 32<<20), WindowTokens: oneOf(d, 16, 32, 40, 64),
+		PageBytes: oneOf[int64](d, 1<<20, 32<<20), WindowTokens: oneOf(d, 16, 32, 34, 40, 64),
 		PagesPerBlock: [messages.MaxGroups]int{1, oneOf(d, 1, 1, 5, 5, 10, 10, 0)},
 	}
 	s.Ranks, s.PrefixCaching = oneOf(d, 1, 1, 2, 2, 4), !d.oneIn(12)

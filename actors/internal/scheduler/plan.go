@@ -95,18 +95,20 @@ func (m *Machine) continueRunning(p *plan) {
 	if image != nil {
 		p.tokens -= image.smallestChunk()
 	}
-	for at := 0; at < len(m.running) && !p.givenUp; at++ {
-		j := m.running[at]
+	for rest := m.running; len(rest) > 0 && !p.givenUp; rest = rest[1:] {
+		j := rest[0]
+		tokens := j.smallestChunk()
 		if j == image {
-			p.tokens += j.smallestChunk()
+			p.tokens += tokens
 		}
-		if j.runnable() && j.smallestChunk() <= p.tokens {
-			m.continueOne(p, j)
+		if !j.runnable() || tokens > p.tokens {
+			continue
 		}
-		if p.preempted {
-			// A paused job before this one may have gone.
-			at = slices.Index(m.running, j)
+		if m.room(j, tokens) < tokens {
+			// Preemption reorders the running jobs.
+			rest = slices.Clone(rest)
 		}
+		m.continueOne(p, j)
 	}
 }
 
