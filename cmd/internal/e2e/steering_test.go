@@ -149,6 +149,11 @@ func (s *server) checkThinkingBudget() {
 	s.askEach(everyAPI, wish{question: question, thinks: true, budget: int(tokensOf("I start")), schema: verdictSchema}, func(where string, got outcome) {
 		expect(s.t, where+": with a format", got.reasoning+"|"+gjson.Get(got.content, "verdict").Str, "I start|cold")
 	})
+	// After a tool's result, the prompt has opened the thought. A strict tool adds its grammar.
+	opened := wish{question: romeQuestion, tools: []body{strictWeather("Rome")}, past: &pastCall{result: "3 C"}, thinks: true, budget: 2}
+	s.askEach([]textAPI{chatAPI}, opened, func(where string, got outcome) {
+		expect(s.t, where+": tokens of "+got.reasoning, got.reasoningTokens, 2)
+	})
 	s.expectRefusal("/v1/completions", body{"prompt": "Hello", "thinking_token_budget": 5}, "/v1/chat/completions")
 }
 
