@@ -127,11 +127,11 @@ func (e *Engine) fit(r *messages.Request) (int, error) {
 	}
 	capacity := e.config.Layout.CapacityTokens(e.capacity.DevicePages, cache.PeakChunk(r.Images, setup.DraftTokens))
 	if len(r.Prompt) > capacity {
-		return 0, fmt.Errorf("%w: the prompt has %d tokens, but with this KV cache the maximum context length is %d tokens; "+
+		return 0, fmt.Errorf("%w: your prompt contains %d input tokens, but with this KV cache the maximum context length is %d tokens; "+
 			"shorten the prompt, or raise --gpu-memory-utilization or --kv-cache-memory-bytes", messages.ErrTooLong, len(r.Prompt), capacity)
 	}
 	if len(r.Prompt) >= setup.MaxContextTokens {
-		return 0, fmt.Errorf("%w: the prompt has %d tokens, but the maximum context length is %d tokens, output included; "+
+		return 0, fmt.Errorf("%w: your prompt contains %d input tokens, but the maximum context length is %d tokens, output included; "+
 			"shorten the prompt or raise --max-model-len", messages.ErrTooLong, len(r.Prompt), setup.MaxContextTokens)
 	}
 	return capacity, nil

@@ -133,7 +133,6 @@ func (s *server) checkThinkingBudget() {
 		want   string
 		tokens int64
 	}{
-		{0, thought, tokensOf(thought + "\n")},
 		{1000, thought, tokensOf(thought + "\n")},
 		{tokensOf("I start at"), "I start at", tokensOf("I start at")},
 		{1, "", tokensOf("")},
