@@ -20,6 +20,20 @@ install_python() {
 	"$own_python" -m pip install --quiet --disable-pip-version-check --no-compile -r testdata/requirements.txt
 }
 
+codex_version=0.177.3
+codex_folder=$tools/codex-$codex_version
+
+# install_codex sets TROUPE_CODEX. Without npm, the test that needs Codex skips.
+install_codex() {
+	[ -z "${TROUPE_CODEX:-}" ] || return 0
+	if ! type -P npm >/dev/null; then
+		echo "Install npm to run the test that needs Codex."
+		return
+	fi
+	export TROUPE_CODEX=$codex_folder/node_modules/.bin/codex
+	[ -x "$TROUPE_CODEX" ] || npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$codex_folder" "@openai/codex@$codex_version"
+}
+
 # fetch_smollm2 prints a folder with real weights, for the comparison with transformers.
 fetch_smollm2() {
 	"$TROUPE_PYTHON" -c 'import huggingface_hub as hub
