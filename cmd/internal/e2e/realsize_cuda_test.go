@@ -140,15 +140,20 @@ func startDeployment31B(b *testing.B, offloadGiB int) *server {
 		"--enable-prefix-caching", "--enable-prompt-tokens-details", "--enable-force-include-usage", "--device-ids", "0,0")
 }
 
-// BenchmarkKeeperDeaths31B gives the deployment a host tier of 70% of the host's memory.
-// A new keeper then finds far less free than the whole tier.
-func BenchmarkKeeperDeaths31B(b *testing.B) {
-	const streams, promptTokens, outputTokens = 8, 500, 48
+// largeOffloadGiB returns 70% of the host's memory.
+func largeOffloadGiB(b *testing.B) int {
 	var host syscall.Sysinfo_t
 	must(b, syscall.Sysinfo(&host))
 	offloadGiB := int(math.Round(0.7 * float64(host.Totalram) * float64(host.Unit) / (1 << 30)))
 	b.ReportMetric(float64(offloadGiB), "GiB_offloaded")
-	s := startDeployment31B(b, offloadGiB)
+	return offloadGiB
+}
+
+// BenchmarkKeeperDeaths31B gives the deployment a host tier of 70% of the host's memory.
+// A new keeper then finds far less free than the whole tier.
+func BenchmarkKeeperDeaths31B(b *testing.B) {
+	const streams, promptTokens, outputTokens = 8, 500, 48
+	s := startDeployment31B(b, largeOffloadGiB(b))
 	var requests []body
 	for range streams {
 		requests = append(requests, s.numbers(promptTokens, outputTokens))

@@ -30,6 +30,9 @@ const (
 	levelFaults = 1000
 	// hangsOneIn makes stopped children rare, since each takes a timeout to notice.
 	hangsOneIn = 40
+	// keptShare is the least share of restarts after which a prompt must still be cached.
+	// The traffic may evict it, and a keeper may die before it has been stored.
+	keptShare = 0.7
 )
 
 // TestSoak causes one fault after another under mixed traffic with random
@@ -40,7 +43,7 @@ func TestSoak(t *testing.T) {
 		faults = shortSoakFaults
 	}
 	t.Setenv("GOMEMLIMIT", "1536MiB")
-	s := resilient(t, slices.Concat(trafficFlags, []string{devicePages(110), "--max-num-batched-tokens=48", "--worker-timeout=2"})...)
+	s := resilient(t, slices.Concat(trafficFlags, []string{devicePages(110), "--max-num-batched-tokens=48", "--worker-timeout=2", "--enable-prompt-tokens-details"})...)
 	requests := soakRequests(t)
 	plain := startModel(t, miniModel, nil, append(parserFlags, "--no-enable-prefix-caching", ranks(2))...)
 	k := &soak{server: s, requests: requests, want: plain.chatAll(requests)}
@@ -50,6 +53,7 @@ func TestSoak(t *testing.T) {
 	began := time.Now()
 	k.run(faults)
 	t.Logf("%d faults in %s, %d answers, restarts %v", k.faults, time.Since(began).Round(time.Second), k.answers.Load(), s.restarts())
+	k.expectCacheKept()
 	if k.faults >= levelFaults {
 		expectLevel(t, k.memory)
 	}
@@ -59,7 +63,7 @@ func TestSoak(t *testing.T) {
 	})
 }
 
-// soakRequests are short, because most faults make all that are running start over.
+// soakRequests are short, because many faults make all that are running start over.
 func soakRequests(t *testing.T) (requests []body) {
 	for i := range 12 {
 		count := ask(fmt.Sprintf("Count from 1 to %d.", 3+i)).with(body{"stream": i%2 == 0})
@@ -88,6 +92,10 @@ type soak struct {
 	// faults counts those caused so far, and memory has a sample for every tenth.
 	faults int
 	memory []memorySample
+	// engineRestarts counts the faults of that scope. The cache is tried across each.
+	engineRestarts int
+	// cacheKept counts those after which it still had the prompt.
+	cacheKept int
 }
 
 // run causes the faults under traffic. For the first tenth, nobody reads the log.
@@ -165,15 +173,39 @@ func (k *soak) askOnce(client int) {
 func (k *soak) causeFaults(total int) {
 	for ; k.faults < total && !k.t.Failed(); k.faults++ {
 		m := drawMishap()
+		if m.scope == "engine" {
+			k.askCached()
+		}
 		before := k.noticed(m.scope)
 		m.cause(k.server)
 		k.await(fmt.Sprintf("fault %d (%s) is noticed", k.faults, m.name), func() bool { return k.noticed(m.scope) > before })
 		k.await("the engine has recovered", func() bool { return k.state().State == "serving" })
 		k.awaitTokens()
+		if m.scope == "engine" {
+			k.engineRestarts++
+			if k.askCached() {
+				k.cacheKept++
+			}
+		}
 		k.awaitAcquittals()
 		if k.faults%10 == 0 {
 			k.memory = append(k.memory, k.sampleMemory())
 		}
+	}
+}
+
+// askCached asks a question that nobody else does, and reports whether it was cached.
+func (k *soak) askCached() bool {
+	const request = 1
+	got := k.chat(k.requests[request].with(body{"cache_salt": "kept"}))
+	expectSame(k.t, "the cached request", got, k.want[request])
+	return got.CachedTokens >= got.PromptTokens-messages.BlockTokens
+}
+
+func (k *soak) expectCacheKept() {
+	k.t.Logf("the cache had a prompt after %d of %d restarts of the engine", k.cacheKept, k.engineRestarts)
+	if float64(k.cacheKept) < keptShare*float64(k.engineRestarts) {
+		k.t.Error("the cache does not survive")
 	}
 }
 
