@@ -88,6 +88,9 @@ func (m *Monitor) logIncident(incident report.Incident) {
 	if incident.Invariant != 0 {
 		fields = append(fields, slog.Int("invariant", incident.Invariant), slog.String("invariant_name", incident.InvariantName))
 	}
+	if cache := incident.Cache; cache != nil {
+		fields = append(fields, slog.Int("kept_blocks", cache.KeptBlocks), slog.Int("lost_blocks", cache.LostBlocks))
+	}
 	fields = append(fields,
 		slog.Int("requests_touched", incident.RequestsTouched), slog.Any("request_ids", ids),
 		slog.Float64("recovery_seconds", took.Round(time.Microsecond).Seconds()),

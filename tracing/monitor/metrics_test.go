@@ -114,6 +114,27 @@ func TestGaugesFollowStates(t *testing.T) {
 		troupe_blocks_evicted_total{group="full",tier="device"} 1`)
 }
 
+func TestAdoptedBlocksAreCountedAndReported(t *testing.T) {
+	s := play(t, Config{})
+	s.blocks(tracing.Allocate, messages.Full, tracing.Free, tracing.Reserved, 8)
+	s.commit(tracing.Supervisor, 0, tracing.Serving, tracing.Recovering,
+		&tracing.Incident{Number: 1, Scope: tracing.ScopeEngine, Cause: "the scheduler panicked"})
+	s.begin(2)
+	s.blocks(tracing.Lose, messages.Full, tracing.Free, tracing.Free, 2)
+	s.blocks(tracing.Adopt, messages.Full, tracing.Free, tracing.Cached, 5)
+	s.blocks(tracing.Rerank, messages.Full, tracing.Cached, tracing.Cached, 5)
+	s.blocks(tracing.Hold, messages.Full, tracing.Cached, tracing.Held, 1)
+	s.commit(tracing.Supervisor, 0, tracing.Recovering, tracing.Serving, &tracing.Recovered{})
+	s.expectMetrics(`
+		troupe_blocks_held 1
+		troupe_blocks{group="full",state="cached",tier="device"} 4
+		troupe_blocks_kept_total{group="full",tier="device"} 5
+		troupe_blocks_lost_total{group="full",tier="device"} 2
+		troupe_blocks_evicted_total{group="full",tier="device"} 0`)
+	s.finish()
+	expectContains(t, s.log.String(), "kept_blocks=5 lost_blocks=2")
+}
+
 func TestAReplyOfSeveralChoicesIsMeasuredOnce(t *testing.T) {
 	s := play(t, Config{})
 	for choice := range 3 {

@@ -39,6 +39,8 @@ type Incident struct {
 	RequestsTouched int `json:"requests_touched"`
 	// Requests lists the first of those.
 	Requests []Touched `json:"requests"`
+	// Cache is nil unless the incident led to a new epoch.
+	Cache *Adoption `json:"cache,omitempty"`
 	// Advice says what an operator should do.
 	Advice string `json:"advice"`
 	// TraceID is that of the restart's trace.
@@ -49,6 +51,14 @@ type Incident struct {
 	History []string `json:"history,omitempty"`
 	// Transitions has the last ones of the whole engine, oldest first.
 	Transitions []string `json:"transitions"`
+}
+
+// Adoption says what became of the findable blocks, in both tiers, when an epoch began.
+type Adoption struct {
+	// KeptBlocks counts those that can still be found.
+	KeptBlocks int `json:"kept_blocks"`
+	// LostBlocks counts those that could not be trusted.
+	LostBlocks int `json:"lost_blocks"`
 }
 
 // Outcome says how an incident ended.

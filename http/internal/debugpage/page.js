@@ -91,7 +91,8 @@ function showTree(state, activity) {
     .map(([name, list]) => badge(name, `${count(list.length)} ${name}`));
   show("tree", [
     branch("supervisor", [badge(state.state), quiet(`epoch ${state.epoch}, generation ${state.generation}`)], [
-      branch("scheduler", [badge(state.scheduler), quiet(plural(state.transfers, "transfer"))], groups),
+      branch("scheduler", [badge(state.scheduler)]),
+      branch("cache", [quiet(plural(state.transfers, "transfer"))], groups),
       ...processes("worker", state.workers), ...processes("keeper", state.keepers),
     ]),
     branch("requests", requests.length > 0 ? requests : [quiet("none")]),
@@ -132,6 +133,7 @@ function incidentCard(incident) {
     element("b", {}, `${incident.scope} restart `), badge(incident.outcome, `${incident.outcome}, ${took}`),
     quiet(` at ${new Date(incident.time).toLocaleTimeString()}`),
     element("p", {}, incident.cause),
+    incident.cache && quiet(`The cache kept ${plural(incident.cache.kept_blocks, "block")} and lost ${count(incident.cache.lost_blocks)}.`, "p"),
     fold(`${plural(incident.requests_touched, "request")} touched`, incident.requests.map((request) =>
       element("button", { value: request.number, onclick: () => choose(request.number) }, request.id))),
     fold("What to do", element("p", {}, incident.advice), quiet(`Trace ${incident.trace_id}`, "p")),

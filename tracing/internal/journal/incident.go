@@ -48,6 +48,8 @@ type Incident struct {
 	requests []report.Touched
 	// records are the engine's last transitions before it.
 	records []tracing.Record
+	// cache is nil unless the incident led to a new epoch.
+	cache *report.Adoption
 	// stages has what the children did meanwhile.
 	stages []spans.Span
 }
@@ -98,6 +100,32 @@ func (j *Journal) findIncident(number uint64) *Incident {
 		}
 	}
 	return nil
+}
+
+// beginAdoption gives the new epoch's blocks to the latest incident of the supervisor.
+func (j *Journal) beginAdoption() {
+	j.adopting = nil
+	for _, incident := range slices.Backward(j.unreported) {
+		if incident.supervised() {
+			j.adopting = incident
+			incident.cache = &report.Adoption{}
+			return
+		}
+	}
+}
+
+// observeAdoption replaces the counts, since copies of the incident share them.
+func (j *Journal) observeAdoption(detail *tracing.Blocks) {
+	if j.adopting == nil || detail.Action != tracing.Adopt && detail.Action != tracing.Lose {
+		return
+	}
+	counts := *j.adopting.cache
+	if detail.Action == tracing.Adopt {
+		counts.KeptBlocks += len(detail.Blocks)
+	} else {
+		counts.LostBlocks += len(detail.Blocks)
+	}
+	j.adopting.cache = &counts
 }
 
 // touch counts a request, and reports false if it has been counted before.
@@ -172,6 +200,9 @@ func (i Incident) span() spans.Span {
 		attribute.Int("troupe.requests_touched", i.touched),
 	}
 	i.describe(&a)
+	if i.cache != nil {
+		a = append(a, attribute.Int("troupe.kept_blocks", i.cache.KeptBlocks), attribute.Int("troupe.lost_blocks", i.cache.LostBlocks))
+	}
 	a.text("exception.stacktrace", i.detail.Stack)
 	if violation := i.detail.Violation; violation != nil {
 		a.text("troupe.violation", violation.Report())
@@ -189,6 +220,7 @@ func (i Incident) Report(now time.Time) report.Incident {
 		Outcome: i.outcome, RecoverySeconds: cmp.Or(i.end, now).Sub(i.start).Seconds(),
 		RequestsTouched: i.touched, Requests: append([]report.Touched{}, i.requests...),
 		Advice: i.advice(), TraceID: i.id.Trace.String(), Stack: i.detail.Stack, Transitions: asLines(i.records),
+		Cache: i.cache,
 	}
 	if violation := i.detail.Violation; violation != nil {
 		shown.InvariantName = violation.Name

@@ -36,6 +36,9 @@ type Journal struct {
 	// incidentCount is the number of the latest.
 	incidentCount uint64
 
+	// adopting is the incident that led to the present epoch, or nil in the first.
+	adopting *Incident
+
 	// transfers has the copies in flight, by number.
 	transfers map[uint64]*transfer
 	// processes has the live workers and keepers. It is filled only for export.
@@ -71,8 +74,11 @@ func (j *Journal) Observe(record *tracing.Record) *Request {
 		j.openIncident(record, detail)
 	case *tracing.Recovered:
 		j.closeIncidents(record.Time, detail.GaveUp)
+	case *tracing.Began:
+		j.beginAdoption()
 	case *tracing.Blocks:
 		j.observeBlocks(detail)
+		j.observeAdoption(detail)
 	}
 	j.observeTransfer(record)
 	if j.export != nil {

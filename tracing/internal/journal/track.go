@@ -147,7 +147,7 @@ func (w *work) describe(a *attributes) {
 
 var blockActions = [...]tracing.BlockAction{
 	tracing.Allocate, tracing.Fill, tracing.Hold, tracing.Release, tracing.Commit,
-	tracing.Publish, tracing.Withdraw, tracing.Evict, tracing.Discard,
+	tracing.Publish, tracing.Withdraw, tracing.Evict, tracing.Discard, tracing.Adopt, tracing.Lose,
 }
 
 // blockCounts counts blocks by action, then by tier and group together.

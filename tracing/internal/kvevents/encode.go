@@ -49,7 +49,7 @@ func (e encoder) events() fields {
 	}
 	blocks := e.blocks.Blocks
 	switch {
-	case e.blocks.Action == tracing.Withdraw:
+	case e.blocks.Action != tracing.Publish:
 		return fields{fields{"BlockRemoved", e.hashes(blocks), media[e.blocks.Tier], int(e.blocks.Group)}}
 	case e.blocks.Tier == messages.Host:
 		// A router knows these blocks by hash from their time on the device.

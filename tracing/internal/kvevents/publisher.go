@@ -55,7 +55,7 @@ type Publisher struct {
 	dropped atomic.Int64
 }
 
-// change is a Publish or Withdraw of blocks or, with none, the end of them all.
+// change is blocks that became findable or ceased to be or, with none, the end of them all.
 type change struct {
 	// blocks is nil if all blocks are cleared.
 	blocks *tracing.Blocks
@@ -90,16 +90,24 @@ func Start(configJSON string, logger *slog.Logger) (*Publisher, error) {
 func (p *Publisher) Observe(record *tracing.Record) {
 	switch detail := record.Detail.(type) {
 	case *tracing.Began:
+		// At the first epoch, a router may still know the blocks of an earlier server.
+		if !detail.Adopts || p.epoch == 0 {
+			p.offer(change{})
+		}
 		p.epoch = record.Epoch
 		p.windowTokens = detail.Layout.WindowTokens
-		p.offer(change{})
 	case *tracing.Cleared:
 		p.offer(change{})
 	case *tracing.Blocks:
-		if (detail.Action == tracing.Publish || detail.Action == tracing.Withdraw) && record.Epoch >= p.epoch {
+		if changesWhatIsFindable(detail.Action) && record.Epoch >= p.epoch {
 			p.offer(change{detail, p.windowTokens})
 		}
 	}
+}
+
+// changesWhatIsFindable leaves out [tracing.Adopt], since routers already know those blocks.
+func changesWhatIsFindable(action tracing.BlockAction) bool {
+	return action == tracing.Publish || action == tracing.Withdraw || action == tracing.Lose
 }
 
 // Clear tells the subscribers to forget every block, after records were lost.

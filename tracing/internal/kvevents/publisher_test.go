@@ -185,6 +185,25 @@ func TestAFullQueueBecomesAClear(t *testing.T) {
 	}
 }
 
+func TestANewEpochRemovesOnlyTheBlocksThatItLoses(t *testing.T) {
+	p := &Publisher{config: config{MaxQueueSize: 10, integerHashes: true}, batches: newBatchLog(1)}
+	for _, record := range []tracing.Record{
+		{Epoch: 1, Detail: &tracing.Began{Adopts: true}},
+		{Epoch: 2, Detail: &tracing.Began{Adopts: true}},
+		{Epoch: 2, Detail: moved(tracing.Lose, messages.Window, messages.Device, block(1, 0))},
+		{Epoch: 2, Detail: moved(tracing.Adopt, messages.Window, messages.Host, block(1, 0))},
+		{Epoch: 2, Detail: moved(tracing.Rerank, messages.Window, messages.Host, block(1, 0))},
+		{Epoch: 3, Detail: &tracing.Began{}},
+	} {
+		p.Observe(&record)
+	}
+	p.flush()
+	_, payload, _ := p.batches.next(0, 1)
+	if got := decode(t, payload); got != "[AllBlocksCleared]\n[BlockRemoved [1] GPU 1]\n[AllBlocksCleared]" {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
 func TestAMalformedPeerIsDropped(t *testing.T) {
 	start(t, "")
 	conn, err := net.Dial("unix", "events")

@@ -182,6 +182,8 @@ func (s *scrape) tierSeries() {
 				s.count("troupe_pages_used", "Pages of those blocks.", count*s.began.Layout.PagesPerBlock[group], labels...)
 			}
 			s.count("troupe_blocks_evicted_total", "Cached blocks given up for room.", s.evicted[tier][group], place...)
+			s.count("troupe_blocks_kept_total", "Findable blocks that outlived a restart of the engine.", s.kept[tier][group], place...)
+			s.count("troupe_blocks_lost_total", "Findable blocks that a restart of the engine gave up.", s.lost[tier][group], place...)
 		}
 		s.copySeries(transferTypes[tier], s.copies[tier])
 	}

@@ -81,6 +81,10 @@ type Totals struct {
 	blocks [messages.Tiers][messages.MaxGroups]blockCount
 	// evicted counts the cached blocks that were given up for room.
 	evicted [messages.Tiers][messages.MaxGroups]int
+	// kept counts the blocks that a new epoch took over.
+	kept [messages.Tiers][messages.MaxGroups]int
+	// lost counts those that it gave up.
+	lost [messages.Tiers][messages.MaxGroups]int
 	// copies is indexed by destination.
 	copies [messages.Tiers]copyCount
 }
@@ -135,13 +139,18 @@ type copyCount struct {
 }
 
 // countBlocks goes by states alone: a block has a hold in every state but Free
-// and Cached.
+// and Cached. An adopted block comes from Free, as a new one does.
 func (t *Totals) countBlocks(record *tracing.Record, detail *tracing.Blocks) {
 	count := &t.blocks[detail.Tier][detail.Group]
 	count.add(record.From, -len(detail.Blocks))
 	count.add(record.To, len(detail.Blocks))
-	if detail.Action == tracing.Evict {
+	switch detail.Action {
+	case tracing.Evict:
 		t.evicted[detail.Tier][detail.Group] += len(detail.Blocks)
+	case tracing.Adopt:
+		t.kept[detail.Tier][detail.Group] += len(detail.Blocks)
+	case tracing.Lose:
+		t.lost[detail.Tier][detail.Group] += len(detail.Blocks)
 	}
 }
 

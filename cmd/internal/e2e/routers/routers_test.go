@@ -112,10 +112,22 @@ func testIndex(t *testing.T, first, second *replica) {
 		t.Errorf("the replica that the index picked had %d of %d tokens cached", cached, len(offloaded))
 	}
 
-	must(t, first.call(t.Context(), "/debug/fault", map[string]string{"target": "scheduler"}, nil))
-	eventually(t, "the restarted replica's cache is forgotten", func() bool { return i.scores(offloaded)[first.name] == 0 })
-	if i.scores(second.render(turns[second]))[second.name] == 0 {
-		t.Error("the other replica's cache was forgotten too")
+	testRestart(t, i, first, offloaded)
+}
+
+// testRestart shows that the index still finds a prompt after its replica's scheduler has panicked.
+func testRestart(t *testing.T, i index, r *replica, prompt []uint32) {
+	must(t, r.call(t.Context(), "/debug/fault", map[string]string{"target": "scheduler"}, nil))
+	eventually(t, "the replica has restarted", func() bool {
+		var state struct{ Epoch int }
+		return r.call(t.Context(), "/debug/state", nil, &state) == nil && state.Epoch > 1
+	})
+	// Events keep their order, so the index has those of the restart once it has a later one.
+	later := conversation(20)
+	r.answer(later)
+	eventually(t, "the index hears the new epoch", func() bool { return i.scores(r.render(later))[r.name] > 0 })
+	if i.scores(prompt)[r.name] == 0 {
+		t.Error("the index has forgotten a cache that was kept")
 	}
 }
 
