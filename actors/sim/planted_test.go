@@ -71,8 +71,8 @@ var plants = []plant{
 		{"blockgroup/policy.go", "if !inside {", "if !inside || PLANTED {"},
 	}},
 	{"a rejected draft is committed", breaks(7), []edit{
-		{"scheduler/result.go", "		m.cache.Commit(j.Request, j.computed)",
-			"if PLANTED && len(result.Tokens) <= row.Drafts { m.cache.Commit(j.Request, j.computed+1) } else { m.cache.Commit(j.Request, j.computed) }"},
+		{"scheduler/result.go", "		m.cache.Commit(j.kv, j.computed)",
+			"if PLANTED && len(result.Tokens) <= row.Drafts { m.cache.Commit(j.kv, j.computed+1) } else { m.cache.Commit(j.kv, j.computed) }"},
 	}},
 	{"a transfer ends with its first rank", breaks(8), []edit{
 		{"transfer/machine.go", "slices.Contains(m.reported, false)", "slices.Contains(m.reported, false) && !PLANTED"},

@@ -52,34 +52,39 @@ func (c *Checker) forget(note *tracing.Forgot) *tracing.Violation {
 func (e *epoch) inherit(last *epoch) {
 	e.blocks = last.blocks
 	e.pages = last.pages
+	e.undecided = last.undecided
 	for _, pages := range e.pages {
-		for page, b := range pages {
-			if b == nil || int(b.pages[0]) != page {
-				continue
-			}
-			if !b.findable && !b.inherited {
+		for _, b := range pages {
+			switch {
+			case b == nil:
+			case b.findable:
+				b.inherited = true
+				b.findable = false
+				b.holds = 0
+				e.undecided++
+			case !b.inherited:
 				e.remove(b)
-				continue
 			}
-			b.inherited = true
-			b.findable = false
-			b.holds = 0
-			e.undecided++
 		}
 	}
 }
 
-// described returns the inherited block that an entry describes in every detail, or nil.
-func (c *Checker) described(detail *tracing.Blocks, entry *tracing.Block) *block {
-	if len(entry.Pages) == 0 || entry.Content == nil {
-		return nil
+// onFirstPages returns the block that lies on each entry's first page, or nil. These
+// reads miss the processor's cache, and only a loop this short lets them overlap.
+func (c *Checker) onFirstPages(detail *tracing.Blocks) []*block {
+	blocks := make([]*block, len(detail.Blocks))
+	for i := range detail.Blocks {
+		if pages := detail.Blocks[i].Pages; len(pages) > 0 {
+			blocks[i] = c.at(detail.Tier, pages[0])
+		}
 	}
-	b := c.at(detail.Tier, entry.Pages[0])
-	if b == nil || !b.inherited || b.id != entry.ID || b.group != detail.Group || b.index != entry.Index ||
-		!slices.Equal(b.pages, entry.Pages) || !sameName(b.content, entry.Content) {
-		return nil
-	}
-	return b
+	return blocks
+}
+
+// isInherited reports whether b is a block of the last epoch that entry describes in every detail.
+func isInherited(b *block, group messages.Group, entry *tracing.Block) bool {
+	return b != nil && b.inherited && b.id == entry.ID && b.group == group && b.index == entry.Index &&
+		entry.Content != nil && sameName(b.content, entry.Content) && slices.Equal(b.pages, entry.Pages)
 }
 
 // decide takes a record of blocks that are adopted or lost.
@@ -103,16 +108,17 @@ func (c *Checker) decide(detail *tracing.Blocks) *tracing.Violation {
 }
 
 func (c *Checker) judgeDecision(detail *tracing.Blocks) ([]*block, *tracing.Violation) {
-	blocks := make([]*block, 0, len(detail.Blocks))
+	found := c.onFirstPages(detail)
+	blocks := found[:0]
 	seen := make([]bool, len(c.pages[detail.Tier]))
-	for i := range detail.Blocks {
+	for i, b := range found {
 		entry := &detail.Blocks[i]
-		b := c.described(detail, entry)
+		inherited := isInherited(b, detail.Group, entry)
 		switch {
-		case b == nil && detail.Action == tracing.Lose:
+		case !inherited && detail.Action == tracing.Lose:
 			// The list may lose a block that it should never have had.
 			continue
-		case b == nil || seen[b.pages[0]]:
+		case !inherited || seen[b.pages[0]]:
 			return nil, broken(keptIsTrusted, 0, &block{id: entry.ID},
 				"%s of block %d, which was not findable like that when the last epoch ended", detail.Action, entry.ID)
 		case detail.Action == tracing.Adopt:
@@ -129,6 +135,9 @@ func (c *Checker) judgeDecision(detail *tracing.Blocks) ([]*block, *tracing.Viol
 func (c *Checker) judgeTrust(b *block) *tracing.Violation {
 	if b.accused {
 		return broken(keptIsTrusted, 0, b, "block %d was adopted, though a violation had named it", b.id)
+	}
+	if len(c.distrust) == 0 {
+		return nil
 	}
 	for what, d := range c.distrust {
 		if d.covers(what.Scope, b) {

@@ -12,6 +12,12 @@ type block struct {
 	id    tracing.BlockID
 	group messages.Group
 	tier  messages.Tier
+	// findable is set from its Publish to its Withdraw.
+	findable bool
+	// inherited is set while a block of the last epoch is neither adopted nor lost.
+	inherited bool
+	// accused is set once a violation has named it.
+	accused bool
 	// index is the block's place in its sequence.
 	index int
 	pages []messages.Page
@@ -27,12 +33,6 @@ type block struct {
 	written [messages.BlockTokens]int32
 	// source is the block that is being copied to it, or nil.
 	source *block
-	// findable is set from its Publish to its Withdraw.
-	findable bool
-	// inherited is set while a block of the last epoch is neither adopted nor lost.
-	inherited bool
-	// accused is set once a violation has named it.
-	accused bool
 	// storedUnder is the last step that was planned before its store ended.
 	storedUnder uint64
 	// lostSteps is [epoch.lostSteps] from when its store was ordered.
@@ -54,7 +54,7 @@ func (c *Checker) changeBlocks(detail *tracing.Blocks) *tracing.Violation {
 	blocks := make([]*block, 0, 8)
 	for i := range detail.Blocks {
 		entry := &detail.Blocks[i]
-		b := c.blocks[entry.ID]
+		b := c.find(detail.Tier, entry)
 		if violation := c.judgeChange(detail, entry, b); violation != nil {
 			return violation
 		}
@@ -261,6 +261,16 @@ func (c *Checker) commit(detail *tracing.Blocks, blocks []*block) *tracing.Viola
 		b.source = nil
 	}
 	return nil
+}
+
+// find returns the block with an entry's number, or nil. Its page is the quicker way.
+func (c *Checker) find(tier messages.Tier, entry *tracing.Block) *block {
+	if len(entry.Pages) > 0 {
+		if b := c.at(tier, entry.Pages[0]); b != nil && b.id == entry.ID {
+			return b
+		}
+	}
+	return c.blocks[entry.ID]
 }
 
 // at returns the block that has a page, or nil.

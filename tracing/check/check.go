@@ -74,6 +74,11 @@ type Checker struct {
 	canaries int
 	// distrust has what has been distrusted and not yet forgotten.
 	distrust map[tracing.Distrust]*distrust
+	// scratch is memory that each [proposal] reuses. It is no part of the model.
+	scratch struct {
+		tables [][messages.MaxGroups]table
+		slots  []*request
+	}
 	*epoch
 }
 

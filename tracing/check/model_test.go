@@ -31,8 +31,8 @@ func (d *dumper) print(v reflect.Value) {
 		}
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if v.Type().Field(i).Name == "accused" {
-				// A refusal is meant to change that.
+			if name := v.Type().Field(i).Name; name == "accused" || name == "scratch" {
+				// A refusal is meant to change the first, and the second is no part of the model.
 				continue
 			}
 			fmt.Fprintf(d, "\n%s: ", v.Type().Field(i).Name)

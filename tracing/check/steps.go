@@ -22,10 +22,9 @@ func (c *Checker) plan(frame *messages.Step) *tracing.Violation {
 		return violation
 	}
 	rows := len(frame.Rows)
-	p := &proposal{
-		Step: frame, requests: make([]*request, 0, rows),
-		tables: make([][messages.MaxGroups]table, rows), slots: make([]*request, len(c.slots)),
-	}
+	c.scratch.tables = cleared(c.scratch.tables, rows)
+	c.scratch.slots = cleared(c.scratch.slots, len(c.slots))
+	p := &proposal{Step: frame, requests: make([]*request, 0, rows), tables: c.scratch.tables, slots: c.scratch.slots}
 	for i := range frame.Rows {
 		if violation := c.judgeRow(p, &frame.Rows[i]); violation != nil {
 			return violation
@@ -45,6 +44,12 @@ func (e *epoch) stepsAtOnce() int {
 		return 2
 	}
 	return 1
+}
+
+// cleared returns so many zero values, in the memory of old if that is enough.
+func cleared[T any](old []T, count int) []T {
+	clear(old)
+	return slices.Grow(old[:0], count)[:count]
 }
 
 // inFlight returns the step with a number, or nil if it is not in flight.

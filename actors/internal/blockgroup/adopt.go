@@ -2,6 +2,7 @@ package blockgroup
 
 import (
 	"troupe/actors/internal/catalog"
+	"troupe/actors/internal/chain"
 	"troupe/actors/internal/machine"
 	"troupe/messages"
 	"troupe/tracing"
@@ -23,9 +24,10 @@ func (g *Group) Start(tiers [messages.Tiers]catalog.Blocks) {
 		g.adopt(messages.Tier(in), blocks)
 	}
 	// The last epoch's stores ended with it.
-	device := &g.tiers[messages.Device].idle
-	for b := range device.first(device.size) {
-		g.considerStore(b)
+	if device := &g.tiers[messages.Device].idle; g.Offload {
+		for b := range device.first(device.size) {
+			g.considerStore(b)
+		}
 	}
 	g.life.Move(g.shared.Out, ready, nil)
 }
@@ -38,14 +40,19 @@ func (g *Group) recordAll(action tracing.BlockAction, in messages.Tier, blocks [
 
 func (g *Group) adopt(in messages.Tier, from catalog.Blocks) {
 	t := &g.tiers[in]
-	t.findable = make(map[messages.Hash]*block, len(from.Kept))
+	t.findable = make(map[chain.Key]*block, len(from.Kept))
 	// One allocation for all is faster, and is freed when the last of them goes.
 	blocks := make([]block, len(from.Kept))
 	for i := range blocks {
 		b := &blocks[i]
-		*b = block{Block: from.Kept[i], tier: in, state: tracing.Cached, findable: true}
-		t.findable[b.Content.Hash] = b
-		t.idle.add(b, from.UsedAt[i])
+		b.Block = from.Kept[i]
+		b.tier = in
+		b.state = tracing.Cached
+		b.findable = true
+		t.idle.add(b, from.Uses[i].At)
+	}
+	for i := range blocks {
+		t.findable[from.Uses[i].Key] = &blocks[i]
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"troupe/actors/internal/lru"
+	"troupe/actors/internal/chain"
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -13,13 +13,13 @@ import (
 // this file change its state, pages, holds or name, and each records that.
 type block struct {
 	tracing.Block
-	tier  messages.Tier
 	state tracing.State
 	// holds has each owner that keeps the block from being evicted.
 	holds []tracing.Owner
 	// heldAt is the block's index in [tier.held], while it has a hold.
 	heldAt int
 
+	tier messages.Tier
 	// findable is set while the block is in [tier.findable].
 	findable bool
 	// private is set while the block is in [tier.private].
@@ -33,8 +33,8 @@ type block struct {
 	idle bool
 	// usedAt is [Shared.uses] at the block's last use.
 	usedAt uint64
-	// Link is its place in that order.
-	lru.Link[block]
+	// older and newer are its neighbors in that order.
+	older, newer *block
 }
 
 // move records a transition of b. If the last record is of the same transition,
@@ -42,7 +42,13 @@ type block struct {
 func (g *Group) move(b *block, action tracing.BlockAction, owner tracing.Owner, to tracing.State) {
 	detail := g.openRecord(b, action, owner, to)
 	if detail == nil {
-		detail = &tracing.Blocks{Action: action, Group: g.Kind, Tier: b.tier, Owner: owner}
+		// Most records have one block, which then needs no allocation of its own.
+		made := &struct {
+			tracing.Blocks
+			first [1]tracing.Block
+		}{}
+		detail = &made.Blocks
+		*detail = tracing.Blocks{Action: action, Group: g.Kind, Tier: b.tier, Owner: owner, Blocks: made.first[:0]}
 		g.record(b.state, to, detail)
 	}
 	detail.Blocks = append(detail.Blocks, b.Block)
@@ -158,15 +164,15 @@ func (g *Group) commit(b *block, content *tracing.Content, owner tracing.Owner) 
 	g.move(b, tracing.Commit, owner, tracing.Held)
 }
 
-// publish makes a block findable, unless another with its name already is.
+// publish makes a block findable, unless another with its key already is.
 func (g *Group) publish(b *block, owner tracing.Owner) {
 	findable := g.tiers[b.tier].findable
-	if b.forgotten || findable[b.Content.Hash] != nil {
+	if b.forgotten || findable[chain.KeyOf(b.Content)] != nil {
 		g.addPrivate(b)
 		return
 	}
 	g.removePrivate(b)
-	findable[b.Content.Hash] = b
+	findable[chain.KeyOf(b.Content)] = b
 	b.findable = true
 	g.move(b, tracing.Publish, owner, b.state)
 	g.considerStore(b)
@@ -176,7 +182,7 @@ func (g *Group) withdraw(b *block) {
 	if !b.findable {
 		return
 	}
-	delete(g.tiers[b.tier].findable, b.Content.Hash)
+	delete(g.tiers[b.tier].findable, chain.KeyOf(b.Content))
 	b.findable = false
 	g.dropStore(b)
 	g.move(b, tracing.Withdraw, tracing.Owner{}, b.state)

@@ -64,7 +64,7 @@ func (g *Group) forget(blocks []*block) {
 func (g *Group) Forget(in messages.Tier, contents []*tracing.Content) {
 	var blocks []*block
 	for _, content := range contents {
-		if b := g.tiers[in].findable[content.Hash]; b != nil {
+		if b := g.tiers[in].find(content); b != nil {
 			blocks = append(blocks, b)
 		}
 		blocks = append(blocks, g.tiers[in].private[content.Hash]...)

@@ -8,6 +8,7 @@
 package blockgroup
 
 import (
+	"troupe/actors/internal/chain"
 	"troupe/actors/internal/machine"
 	"troupe/messages"
 	"troupe/tracing"
@@ -98,8 +99,8 @@ type Group struct {
 
 // tier is a group's blocks in one tier.
 type tier struct {
-	// findable has the published blocks, by name.
-	findable map[messages.Hash]*block
+	// findable has the published blocks, by key. See [tier.find].
+	findable map[chain.Key]*block
 	// private has the committed blocks that are not published, by name.
 	private map[messages.Hash][]*block
 	// held has the blocks with a hold, in no order. See [block.heldAt].
@@ -113,7 +114,7 @@ func New(config Config, shared *Shared) *Group {
 	g := &Group{Config: config, shared: shared}
 	g.life = machine.Life{Table: Transitions, ID: uint64(config.Kind), Epoch: config.Epoch, State: tracing.New}
 	for i := range g.tiers {
-		g.tiers[i].findable = map[messages.Hash]*block{}
+		g.tiers[i].findable = map[chain.Key]*block{}
 		g.tiers[i].private = map[messages.Hash][]*block{}
 	}
 	return g

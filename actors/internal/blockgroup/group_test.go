@@ -58,7 +58,7 @@ func (g rig) expect(want string) {
 	var tiers [messages.Tiers]string
 	for i, tier := range g.tiers {
 		for _, content := range contents {
-			switch b := tier.findable[content.Hash]; {
+			switch b := tier.find(content); {
 			case b == nil:
 				tiers[i] += "."
 			case b.idle:

@@ -1,16 +1,26 @@
 package blockgroup
 
 import (
+	"troupe/actors/internal/chain"
 	"troupe/messages"
 	"troupe/tracing"
 )
 
+// find returns the published block with this content, or nil.
+func (t *tier) find(content *tracing.Content) *block {
+	b := t.findable[chain.KeyOf(content)]
+	if b == nil || b.Content.Hash != content.Hash {
+		return nil
+	}
+	return b
+}
+
 // find returns the block with this content, from the device if it is there.
 func (g *Group) find(content *tracing.Content) *block {
-	if b := g.tiers[messages.Device].findable[content.Hash]; b != nil {
+	if b := g.tiers[messages.Device].find(content); b != nil {
 		return b
 	}
-	return g.tiers[messages.Host].findable[content.Hash]
+	return g.tiers[messages.Host].find(content)
 }
 
 // take adds a found block to the table, held. It queues no store: the admission

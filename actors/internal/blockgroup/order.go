@@ -3,7 +3,6 @@ package blockgroup
 import (
 	"iter"
 
-	"troupe/actors/internal/lru"
 	"troupe/messages"
 )
 
@@ -30,7 +29,7 @@ const (
 // Every operation takes constant time, however many blocks are cached.
 type order struct {
 	// lists is indexed by [block.evictionRank].
-	lists [Point + 1]lru.List[block, *block]
+	lists [Point + 1]struct{ oldest, newest *block }
 	// size counts the blocks of all lists.
 	size int
 }
@@ -46,24 +45,43 @@ func (b *block) evictionRank() Rank {
 }
 
 func (o *order) add(b *block, now uint64) {
+	list := &o.lists[b.evictionRank()]
 	b.idle = true
 	b.usedAt = now
-	o.lists[b.evictionRank()].Add(b)
+	b.older = list.newest
+	if list.newest == nil {
+		list.oldest = b
+	} else {
+		list.newest.newer = b
+	}
+	list.newest = b
 	o.size++
 }
 
 func (o *order) remove(b *block) {
+	list := &o.lists[b.evictionRank()]
+	if b.older == nil {
+		list.oldest = b.newer
+	} else {
+		b.older.newer = b.newer
+	}
+	if b.newer == nil {
+		list.newest = b.older
+	} else {
+		b.newer.older = b.older
+	}
 	b.idle = false
-	o.lists[b.evictionRank()].Remove(b)
+	b.older = nil
+	b.newer = nil
 	o.size--
 }
 
 // first yields the count blocks that should go first.
 func (o *order) first(count int) iter.Seq[*block] {
 	return func(yield func(*block) bool) {
-		for i := range o.lists {
-			for b := range o.lists[i].All() {
-				if count == 0 || !yield(b) {
+		for _, list := range o.lists {
+			for b := list.oldest; b != nil && count > 0; b = b.newer {
+				if !yield(b) {
 					return
 				}
 				count--

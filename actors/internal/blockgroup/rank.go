@@ -11,7 +11,7 @@ import (
 func (g *Group) copies(contents []*tracing.Content, visit func(*block)) {
 	for i := range g.tiers {
 		for _, content := range contents {
-			if b := g.tiers[i].findable[content.Hash]; b != nil {
+			if b := g.tiers[i].find(content); b != nil {
 				visit(b)
 			}
 		}
@@ -36,16 +36,16 @@ func (g *Group) rerank(b *block, rank Rank) {
 	}
 }
 
-// useCopies counts a request's use of some blocks for the other copies of their
-// content too, or the host tier would lose what is most used.
-func (g *Group) useCopies(blocks []*block) {
+// otherCopies visits the findable blocks that have the content of one of blocks, but
+// are not that block. The last comes first, so that a prefix is evicted from its end.
+func (g *Group) otherCopies(blocks []*block, visit func(b, other *block)) {
 	for i := range g.tiers {
 		for _, b := range slices.Backward(blocks) {
 			if b.Content == nil || b.findable && int(b.tier) == i {
 				continue
 			}
-			if other := g.tiers[i].findable[b.Content.Hash]; other != nil {
-				g.rerank(other, other.Rank)
+			if other := g.tiers[i].find(b.Content); other != nil {
+				visit(b, other)
 			}
 		}
 	}

@@ -85,7 +85,7 @@ func (t *Table) Commit(first int, contents []*tracing.Content, points Points) {
 	for _, b := range blocks {
 		t.group.publish(b, t.owner)
 	}
-	t.group.copies(contents, func(b *block) { t.group.raise(b, t.group.Policy.Worth(b.Index, points)) })
+	t.group.otherCopies(blocks, func(b, other *block) { t.group.raise(other, b.Rank) })
 }
 
 // Slide releases the blocks before index first.
@@ -107,7 +107,8 @@ func (t *Table) Trim(end int) {
 }
 
 func (t *Table) release(blocks []*block) {
-	t.group.useCopies(blocks)
+	// The use counts for every copy of the content, or the host tier would lose what is most used.
+	t.group.otherCopies(blocks, func(_, other *block) { t.group.rerank(other, other.Rank) })
 	t.group.release(blocks, t.owner)
 }
 

@@ -34,7 +34,7 @@ func (g *Group) considerStore(b *block) {
 	if !g.Offload || b.tier != messages.Device || b.wantsStore || b.Rank == Spare || beingCopied(b) {
 		return
 	}
-	if host := &g.tiers[messages.Host]; host.findable[b.Content.Hash] == nil && host.private[b.Content.Hash] == nil {
+	if host := &g.tiers[messages.Host]; host.find(b.Content) == nil && host.private[b.Content.Hash] == nil {
 		b.wantsStore = true
 		g.unstoredBlocks++
 		g.unstored = append(g.unstored, b)

@@ -8,6 +8,8 @@ import (
 
 // Hit is what an admission found.
 type Hit struct {
+	// Sequence is the request's KV, until [Cache.Release].
+	Sequence *Sequence
 	// Tokens is where the request resumes.
 	Tokens int
 	// Loading is set if the request must wait for [Loaded] before its first step.
@@ -19,8 +21,8 @@ type Hit struct {
 // refusal remembers an admission that failed, since looking a long prompt up again
 // in every step would slow every stream.
 type refusal struct {
-	// request is 0 if there is none.
-	request uint64
+	// job is nil if there is none.
+	job *mail.Job
 	// wantedPages is how many pages would have had to be spare, before the lookup.
 	wantedPages int
 }
@@ -29,7 +31,7 @@ type refusal struct {
 // load what is on the host. It does so only if the rest of the job's tokens fit
 // beside what the other requests were promised. Otherwise it holds nothing.
 func (c *Cache) Admit(job *mail.Job, mayRead bool) (Hit, bool) {
-	if c.refusal.request == job.Request {
+	if c.refusal.job == job {
 		return Hit{}, false
 	}
 	s := c.newSequence(job)
@@ -38,7 +40,7 @@ func (c *Cache) Admit(job *mail.Job, mayRead bool) (Hit, bool) {
 	loadPages := c.loadPages(s)
 	if lacking := loadPages + c.promisedPages(s) - c.sparePages(); lacking > 0 {
 		s.release()
-		c.refusal = refusal{request: job.Request, wantedPages: c.sparePages() + lacking}
+		c.refusal = refusal{job: job, wantedPages: c.sparePages() + lacking}
 		return Hit{}, false
 	}
 	c.sequences[job.Request] = s
@@ -50,7 +52,7 @@ func (c *Cache) Admit(job *mail.Job, mayRead bool) (Hit, bool) {
 	c.markPoints(s, longest)
 	c.inheritProgress(s)
 	c.note(&tracing.Placed{Request: job.Request, HitTokens: hit.Tokens, Tokens: job.Tokens.Len()})
-	c.note(&tracing.Found{Request: job.Request, Contents: s.Contents[:s.committed]})
+	c.note(&tracing.Found{Request: job.Request, Contents: s.job.Contents[:s.committed]})
 	return hit, true
 }
 
@@ -70,8 +72,8 @@ func (c *Cache) Shortfall() (madeUp func() bool) {
 	return func() bool { return c.sparePages() >= wanted }
 }
 
-func (c *Cache) newSequence(job *mail.Job) *sequence {
-	s := &sequence{Job: job, admittedTokens: job.Tokens.Len()}
+func (c *Cache) newSequence(job *mail.Job) *Sequence {
+	s := &Sequence{job: job, admittedTokens: job.Tokens.Len()}
 	s.points.PromptEnd = len(job.Tokens.Prompt) / messages.BlockTokens
 	for _, group := range c.groups {
 		s.tables = append(s.tables, group.NewTable(job.Request))
@@ -89,19 +91,19 @@ type prefix struct {
 
 // lookUp holds what the furthest resume point needs in every group. The last token
 // is always left to compute, since its logits are needed.
-func (c *Cache) lookUp(s *sequence, mayRead bool) (longest prefix) {
+func (c *Cache) lookUp(s *Sequence, mayRead bool) (longest prefix) {
 	if !c.PrefixCaching || !mayRead {
 		return prefix{}
 	}
 	s.hashBlocks()
-	return s.hold(s.Contents[:(s.Tokens.Len()-1)/messages.BlockTokens])
+	return s.hold(s.job.Contents[:(s.job.Tokens.Len()-1)/messages.BlockTokens])
 }
 
 // hold has each group in turn hold what it needs, which may move the point back.
 // That takes nothing from the groups before it but the end of what they hold.
-func (s *sequence) hold(contents []*tracing.Content) (longest prefix) {
+func (s *Sequence) hold(contents []*tracing.Content) (longest prefix) {
 	for kind, table := range s.tables {
-		table.LookUp(contents, s.Images)
+		table.LookUp(contents, s.job.Images)
 		contents = contents[:table.End()]
 		if kind == 0 {
 			longest = prefix{end: table.End(), promptEnd: table.PromptEnd()}
@@ -114,9 +116,9 @@ func (s *sequence) hold(contents []*tracing.Content) (longest prefix) {
 	return longest
 }
 
-func (s *sequence) describeHit(longestBlocks int) Hit {
-	hit := Hit{Tokens: s.committed * messages.BlockTokens}
-	report := tracing.Admitted{Tokens: s.Tokens.Len(), DeviceTokens: hit.Tokens, FullTokens: longestBlocks * messages.BlockTokens}
+func (s *Sequence) describeHit(longestBlocks int) Hit {
+	hit := Hit{Sequence: s, Tokens: s.committed * messages.BlockTokens}
+	report := tracing.Admitted{Tokens: s.job.Tokens.Len(), DeviceTokens: hit.Tokens, FullTokens: longestBlocks * messages.BlockTokens}
 	for kind, table := range s.tables {
 		blocks, firstOnHost := table.Count()
 		report.Blocks[kind] = blocks
@@ -128,7 +130,7 @@ func (s *sequence) describeHit(longestBlocks int) Hit {
 }
 
 // loadPages counts the pages of the host blocks that s holds.
-func (c *Cache) loadPages(s *sequence) (pages int) {
+func (c *Cache) loadPages(s *Sequence) (pages int) {
 	for kind, table := range s.tables {
 		blocks, _ := table.Count()
 		pages += blocks[messages.Host] * c.groups[kind].PagesPerBlock
@@ -148,11 +150,11 @@ func PeakChunk(images []messages.Image, draftTokens int) int {
 
 // promisedPages returns the pages that s still needs to reach the end of the
 // tokens with which it was admitted.
-func (c *Cache) promisedPages(s *sequence) (pages int) {
+func (c *Cache) promisedPages(s *Sequence) (pages int) {
 	if s.caughtUp {
 		return 0
 	}
-	chunkTokens := PeakChunk(s.Images, c.DraftTokens)
+	chunkTokens := PeakChunk(s.job.Images, c.DraftTokens)
 	for kind, group := range c.groups {
 		peak := group.Policy.PeakBlocks(s.admittedTokens, chunkTokens)
 		pages += max(0, peak-s.tables[kind].Len()) * group.PagesPerBlock

@@ -21,7 +21,7 @@ func (c *Cache) adopt(snapshot *catalog.Snapshot) {
 		c.note(&snapshot.Distrust[i])
 	}
 	for tier := range messages.Tier(messages.Tiers) {
-		c.freeAround(tier, snapshot)
+		c.freeAround(tier, snapshot.Taken[tier])
 	}
 	c.makeUsable(messages.Device, c.Pages[messages.Device])
 	for _, running := range snapshot.Running {
@@ -31,16 +31,10 @@ func (c *Cache) adopt(snapshot *catalog.Snapshot) {
 
 // freeAround frees the pages that lie between a tier's adopted blocks. They were
 // usable in the last epoch, so they are now, even if a new keeper has yet to pin them.
-func (c *Cache) freeAround(tier messages.Tier, snapshot *catalog.Snapshot) {
-	taken := make([]bool, c.Pages[tier])
-	end := 0
-	for _, group := range snapshot.Groups {
-		for i := range group[tier].Kept {
-			for _, page := range group[tier].Kept[i].Pages {
-				taken[page] = true
-				end = max(end, int(page)+1)
-			}
-		}
+func (c *Cache) freeAround(tier messages.Tier, taken []bool) {
+	end := len(taken)
+	for end > 0 && !taken[end-1] {
+		end--
 	}
 	for page := end - 1; page >= 0; page-- {
 		if !taken[page] {

@@ -46,9 +46,9 @@ type Cache struct {
 	pinnedPages int
 
 	// sequences has the admitted requests, by number.
-	sequences map[uint64]*sequence
+	sequences map[uint64]*Sequence
 	// parked has the requests from the last epoch that have not come back yet.
-	parked map[uint64]*sequence
+	parked map[uint64]*Sequence
 	// steps has those in flight, oldest first.
 	steps []*step
 	// refusal is the last admission, if it failed and nothing has come back since.
@@ -67,7 +67,7 @@ type Cache struct {
 func newCache(epoch uint64, config Config) *Cache {
 	c := &Cache{
 		Config: config, epoch: epoch,
-		sequences: map[uint64]*sequence{}, parked: map[uint64]*sequence{}, transfers: map[uint64]*transfer{},
+		sequences: map[uint64]*Sequence{}, parked: map[uint64]*Sequence{}, transfers: map[uint64]*transfer{},
 	}
 	for kind, policy := range blockgroup.Policies(config.Layout) {
 		group := blockgroup.Config{

@@ -15,10 +15,10 @@ func (c *Cache) DistrustRow(stepNumber uint64, row int) {
 	for kind, group := range c.groups {
 		s.tables[kind].Forget()
 		for tier := range messages.Tier(messages.Tiers) {
-			group.Forget(tier, s.Contents[:s.committed])
+			group.Forget(tier, s.job.Contents[:s.committed])
 		}
 	}
-	c.forgot(tracing.Distrust{Scope: tracing.DistrustRequest, Request: s.Request, Step: stepNumber}, 0)
+	c.forgot(tracing.Distrust{Scope: tracing.DistrustRequest, Request: s.job.Request, Step: stepNumber}, 0)
 }
 
 // DistrustDevice makes the device's KV unfindable, and what a store is reading from

@@ -8,10 +8,10 @@ import (
 	"troupe/tracing"
 )
 
-// sequence is the KV of one admitted request.
-type sequence struct {
-	// Job is the scheduler's, which appends to its tokens. The cache appends to its contents.
-	*mail.Job
+// Sequence is the KV of one admitted request. The scheduler keeps it only to name it in calls.
+type Sequence struct {
+	// job is the scheduler's, which appends to its tokens. The cache appends to its contents.
+	job *mail.Job
 	// tables has the blocks that the request holds in each group.
 	tables []*blockgroup.Table
 	// load is the transfer that it waits for, or nil.
@@ -33,20 +33,22 @@ type sequence struct {
 }
 
 // end returns the index after the sequence's last block, which all groups share.
-func (s *sequence) end() int { return s.tables[0].End() }
+func (s *Sequence) end() int { return s.tables[0].End() }
 
 // hashBlocks extends the chain of hashes to all whole blocks.
-func (s *sequence) hashBlocks() { s.Contents = chain.Extend(s.Contents, s.Tokens, s.Images, s.Root) }
+func (s *Sequence) hashBlocks() {
+	s.job.Contents = chain.Extend(s.job.Contents, s.job.Tokens, s.job.Images, s.job.Root)
+}
 
-func (s *sequence) release() {
+func (s *Sequence) release() {
 	for _, table := range s.tables {
 		table.Release()
 	}
 }
 
 // Room returns how many of a request's first positions could have blocks now.
-func (c *Cache) Room(request uint64, positions int) int {
-	end := c.sequences[request].end()
+func (c *Cache) Room(s *Sequence, positions int) int {
+	end := s.end()
 	if messages.Blocks(positions) <= end {
 		return positions
 	}
@@ -55,8 +57,7 @@ func (c *Cache) Room(request uint64, positions int) int {
 }
 
 // Grow gives blocks to a request's first positions, for which there must be [Cache.Room].
-func (c *Cache) Grow(request uint64, positions int) {
-	s := c.sequences[request]
+func (c *Cache) Grow(s *Sequence, positions int) {
 	end := messages.Blocks(positions)
 	if end <= s.end() {
 		return
@@ -74,8 +75,11 @@ func (c *Cache) Grow(request uint64, positions int) {
 // Commit takes the news that a request's first positions have KV. It names and
 // publishes the blocks that they fill, and releases those that the request will
 // not read again.
-func (c *Cache) Commit(request uint64, positions int) {
-	s := c.sequences[request]
+func (c *Cache) Commit(s *Sequence, positions int) {
+	if s.caughtUp && positions/messages.BlockTokens == s.committed {
+		// In most steps no block fills up, and then the window does not move either.
+		return
+	}
 	if c.PrefixCaching {
 		c.publish(s, positions/messages.BlockTokens)
 		c.storeProgress(s)
@@ -92,13 +96,13 @@ func (c *Cache) Commit(request uint64, positions int) {
 	}
 }
 
-func (c *Cache) publish(s *sequence, end int) {
+func (c *Cache) publish(s *Sequence, end int) {
 	if end == s.committed {
 		return
 	}
 	s.hashBlocks()
 	for _, table := range s.tables {
-		table.Commit(s.committed, s.Contents[s.committed:end], s.points)
+		table.Commit(s.committed, s.job.Contents[s.committed:end], s.points)
 	}
 	s.committed = end
 }
@@ -117,20 +121,13 @@ const (
 )
 
 // Release ends a request's holds. A step or load that it is in keeps its own.
-// For a request that is not admitted, it only forgets a refusal.
-func (c *Cache) Release(request uint64, reason Reason) {
-	s := c.sequences[request]
-	if s != nil || c.refusal.request == request {
-		c.refusal = refusal{}
-	}
-	if s == nil {
-		return
-	}
+func (c *Cache) Release(s *Sequence, reason Reason) {
+	c.refusal = refusal{}
 	c.keepAfter(s, reason)
 	if s.load != nil {
 		c.cancel(s.load)
 	}
-	delete(c.sequences, request)
+	delete(c.sequences, s.job.Request)
 	if s.step == nil {
 		s.release()
 		return

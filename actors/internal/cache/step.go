@@ -14,7 +14,7 @@ import (
 type step struct {
 	number uint64
 	// sequences has the sequence of each row.
-	sequences []*sequence
+	sequences []*Sequence
 	// leftBehind has the blocks of the requests that left under it.
 	leftBehind []blockgroup.Holds
 	// stores ended while it was the newest step. They may have copied what it
@@ -25,17 +25,18 @@ type step struct {
 func (s *step) owner() tracing.Owner { return tracing.Owner{Actor: tracing.Step, ID: s.number} }
 
 // BeginStep gives a step its holds, and writes into each row the part of its
-// tables that the workers lack.
-func (c *Cache) BeginStep(frame *messages.Step) {
-	begun := &step{number: frame.ID, sequences: make([]*sequence, len(frame.Rows))}
+// tables that the workers lack. Row i is that of sequences[i].
+func (c *Cache) BeginStep(frame *messages.Step, sequences []*Sequence) {
+	begun := &step{number: frame.ID, sequences: sequences}
 	c.steps = append(c.steps, begun)
-	for i := range frame.Rows {
+	for i, s := range sequences {
 		row := &frame.Rows[i]
-		s := c.sequences[row.Request]
-		begun.sequences[i] = s
 		s.step = begun
 		if row.Start != nil {
 			s.sent = 0
+		}
+		if s.sent == s.end() {
+			continue
 		}
 		for kind, table := range s.tables {
 			row.Tables[kind] = table.Pages(s.sent)

@@ -20,7 +20,7 @@ type transfer struct {
 	parts []*blockgroup.Copy
 	// sequence is the one that waits for a load. It is nil for a store, and once
 	// the sequence has been released.
-	sequence *sequence
+	sequence *Sequence
 	// suspect is set if a step was lost while this store was under way.
 	suspect bool
 }
@@ -48,7 +48,7 @@ func (c *Cache) order(t *transfer) {
 	}
 	ordered := &tracing.Ordered{Copy: t.frame}
 	if t.sequence != nil {
-		ordered.Request = t.sequence.Request
+		ordered.Request = t.sequence.job.Request
 	}
 	c.note(ordered)
 	c.shared.Out.Do(mail.StartTransfer{Copy: t.frame})
@@ -59,7 +59,7 @@ func (c *Cache) order(t *transfer) {
 }
 
 // startLoad brings the host blocks of a hit to the device.
-func (c *Cache) startLoad(s *sequence, pages int) {
+func (c *Cache) startLoad(s *Sequence, pages int) {
 	c.makeFree(messages.Device, pages)
 	t := c.newTransfer(messages.Device)
 	t.sequence = s
@@ -145,7 +145,7 @@ func (c *Cache) endTransfer(msg mail.TransferEnded) *Loaded {
 			table.Fill()
 		}
 	}
-	return &Loaded{Request: s.Request, OK: ok}
+	return &Loaded{Request: s.job.Request, OK: ok}
 }
 
 // settle decides what becomes of one group's part of a transfer that has ended.

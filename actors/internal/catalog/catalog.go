@@ -19,7 +19,7 @@ import (
 	"slices"
 	"sync"
 
-	"troupe/actors/internal/lru"
+	"troupe/actors/internal/chain"
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -27,10 +27,8 @@ import (
 // Catalog is a [tracing.List]. It is safe for concurrent use.
 type Catalog struct {
 	mu sync.Mutex
-	// byPage has each tier's published blocks, at the first of their pages.
-	byPage [messages.Tiers][]*entry
-	// byUse has the same blocks for each group and tier, least recently used first.
-	byUse [messages.MaxGroups][messages.Tiers]list
+	// tiers has the published blocks.
+	tiers [messages.Tiers]tier
 	// uses counts the uses of blocks.
 	uses uint64
 	// lastBlock is the highest number that a block has had.
@@ -40,19 +38,6 @@ type Catalog struct {
 	// distrust has what has been distrusted and not yet forgotten.
 	distrust map[tracing.Distrust]distrust
 }
-
-// entry is one published block.
-type entry struct {
-	tracing.Block
-	// usedAt is [Catalog.uses] at its last use.
-	usedAt uint64
-	// accused is set once a violation has named it.
-	accused bool
-	// Link is its place in [Catalog.byUse].
-	lru.Link[entry]
-}
-
-type list = lru.List[entry, *entry]
 
 // distrust is the latest note of one [tracing.Distrust].
 type distrust struct {
@@ -94,26 +79,26 @@ func (c *Catalog) Observe(record *tracing.Record) {
 func (c *Catalog) Refused(violation *tracing.Violation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, entries := range c.byPage {
-		for _, e := range entries {
-			if e != nil && slices.Contains(violation.Blocks, e.ID) {
-				e.accused = true
+	for i := range c.tiers {
+		for _, h := range c.tiers[i].groups {
+			for at := range h.entries {
+				if e := &h.entries[at]; slices.Contains(violation.Blocks, e.ID) {
+					e.accused = true
+				}
 			}
 		}
 	}
 }
 
 func (c *Catalog) empty(pages [messages.Tiers]int) {
-	for tier := range c.byPage {
-		c.byPage[tier] = make([]*entry, pages[tier])
+	for i := range c.tiers {
+		c.tiers[i] = newTier(pages[i])
 	}
-	clear(c.byUse[:])
 	clear(c.running)
 }
 
 func (c *Catalog) changeBlocks(detail *tracing.Blocks) {
-	byPage := c.byPage[detail.Tier]
-	byUse := &c.byUse[detail.Group][detail.Tier]
+	t := &c.tiers[detail.Tier]
 	for i := range detail.Blocks {
 		b := &detail.Blocks[i]
 		switch detail.Action {
@@ -122,25 +107,22 @@ func (c *Catalog) changeBlocks(detail *tracing.Blocks) {
 		case tracing.Commit:
 			c.extendRunning(detail.Owner, b)
 		case tracing.Publish:
-			byPage[b.Pages[0]] = &entry{Block: *b}
-			c.use(byUse, byPage[b.Pages[0]])
+			c.uses++
+			t.add(detail.Group, entry{Block: *b, Use: Use{Key: chain.KeyOf(b.Content), At: c.uses}})
 		case tracing.Release, tracing.Rerank:
-			if e := byPage[b.Pages[0]]; e != nil {
+			if e, published := t.remove(detail.Group, b); published {
+				c.uses++
+				e.At = c.uses
 				e.Rank = b.Rank
-				byUse.Remove(e)
-				c.use(byUse, e)
+				t.add(detail.Group, e)
 			}
 		case tracing.Withdraw, tracing.Lose:
-			byUse.Remove(byPage[b.Pages[0]])
-			byPage[b.Pages[0]] = nil
+			t.remove(detail.Group, b)
+		case tracing.Adopt:
+			// The list has these already.
+			return
 		}
 	}
-}
-
-func (c *Catalog) use(byUse *list, e *entry) {
-	c.uses++
-	e.usedAt = c.uses
-	byUse.Add(e)
 }
 
 // extendRunning follows a commit. Every group commits the same names, so only the

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"troupe/actors/internal/chain"
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -13,13 +14,15 @@ import (
 type Snapshot struct {
 	// Groups has the blocks of each group in each tier.
 	Groups [messages.MaxGroups][messages.Tiers]Blocks
+	// Taken says which pages of each tier belong to the blocks that are kept.
+	Taken [messages.Tiers][]bool
 	// Running has the requests that held blocks, oldest first.
 	Running []tracing.Found
 	// Distrust is what made blocks lost. The cache must note that it has forgotten each.
 	Distrust []tracing.Forgot
 	// LastBlock is the highest number that a block has had.
 	LastBlock tracing.BlockID
-	// Uses is the highest of all [Blocks.UsedAt].
+	// Uses is the highest of all [Use.At].
 	Uses uint64
 }
 
@@ -27,10 +30,17 @@ type Snapshot struct {
 type Blocks struct {
 	// Kept can be trusted. The least recently used comes first.
 	Kept []tracing.Block
-	// UsedAt matches Kept, and orders its blocks against those of other groups.
-	UsedAt []uint64
+	// Uses matches Kept.
+	Uses []Use
 	// Lost are distrusted, or were named by a violation.
 	Lost []tracing.Block
+}
+
+// Use is what a group needs to file a block, so that it need not read the block's content.
+type Use struct {
+	Key chain.Key
+	// At orders the block's last use against all others.
+	At uint64
 }
 
 // KeepsAny reports whether any block can be trusted.
@@ -50,13 +60,13 @@ func (c *Catalog) Snapshot() *Snapshot {
 	defer c.mu.Unlock()
 	s := &Snapshot{LastBlock: c.lastBlock, Uses: c.uses}
 	var lostTiers [messages.Tiers]bool
-	lostNames := map[messages.Hash]bool{}
+	lostKeys := map[chain.Key]bool{}
 	for what, note := range c.distrust {
 		s.Distrust = append(s.Distrust, tracing.Forgot{Distrust: what, Number: note.number})
 		switch what.Scope {
 		case tracing.DistrustRequest:
 			for _, content := range note.contents {
-				lostNames[content.Hash] = true
+				lostKeys[chain.KeyOf(content)] = true
 			}
 		case tracing.DistrustDevice:
 			lostTiers[messages.Device] = true
@@ -69,10 +79,11 @@ func (c *Catalog) Snapshot() *Snapshot {
 	slices.SortFunc(s.Distrust, func(a, b tracing.Forgot) int {
 		return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Request, b.Request), cmp.Compare(a.Step, b.Step))
 	})
-	for group := range c.byUse {
-		for tier := range c.byUse[group] {
-			s.Groups[group][tier] = split(&c.byUse[group][tier], func(e *entry) bool {
-				return lostTiers[tier] || e.accused || lostNames[e.Content.Hash]
+	for i := range c.tiers {
+		s.Taken[i] = slices.Clone(c.tiers[i].taken)
+		for group := range c.tiers[i].groups {
+			s.Groups[group][i] = c.tiers[i].groups[group].split(s.Taken[i], func(e *entry) bool {
+				return lostTiers[i] || e.accused || lostKeys[e.Key]
 			})
 		}
 	}
@@ -82,14 +93,21 @@ func (c *Catalog) Snapshot() *Snapshot {
 	return s
 }
 
-func split(byUse *list, lost func(*entry) bool) Blocks {
-	blocks := Blocks{Kept: make([]tracing.Block, 0, byUse.Len()), UsedAt: make([]uint64, 0, byUse.Len())}
-	for e := range byUse.All() {
-		if lost(e) {
+// split sorts the blocks into kept and lost, and frees the pages of those that are lost.
+func (h *history) split(taken []bool, lost func(*entry) bool) Blocks {
+	count := len(h.entries) - h.gaps
+	blocks := Blocks{Kept: make([]tracing.Block, 0, count), Uses: make([]Use, 0, count)}
+	for i := range h.entries {
+		switch e := &h.entries[i]; {
+		case e.gone:
+		case lost(e):
 			blocks.Lost = append(blocks.Lost, e.Block)
-		} else {
+			for _, page := range e.Pages {
+				taken[page] = false
+			}
+		default:
 			blocks.Kept = append(blocks.Kept, e.Block)
-			blocks.UsedAt = append(blocks.UsedAt, e.usedAt)
+			blocks.Uses = append(blocks.Uses, e.Use)
 		}
 	}
 	return blocks

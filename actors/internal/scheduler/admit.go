@@ -63,7 +63,7 @@ func (m *Machine) admitOne(p *plan, j *job) (reason tracing.WaitReason) {
 // startRun gives a slot to a job that the cache has admitted.
 func (m *Machine) startRun(j *job, hit cache.Hit) {
 	last := len(m.freeSlots) - 1
-	j.run = run{slot: m.freeSlots[last], computed: hit.Tokens, planned: hit.Tokens}
+	j.run = run{kv: hit.Sequence, slot: m.freeSlots[last], computed: hit.Tokens, planned: hit.Tokens}
 	m.freeSlots = m.freeSlots[:last]
 	j.state = resident
 	if hit.Loading {

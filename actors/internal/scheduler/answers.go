@@ -18,7 +18,7 @@ func (m *Machine) answer(j *job, word consent) {
 	if len(j.unanswered) > 1 {
 		j.unanswered = j.unanswered[1:]
 		if j.state == resident || j.state == stepping {
-			m.handleFor(j, func() { m.cache.Commit(j.Request, j.unanswered[0]) })
+			m.handleFor(j, func() { m.cache.Commit(j.kv, j.unanswered[0]) })
 		}
 		return
 	}

@@ -8,7 +8,7 @@ func (m *Machine) sendCanary() {
 	m.canaryWanted = false
 	step := m.newStep()
 	step.CanaryTokens = m.cache.MaxStepTokens
-	m.cache.BeginStep(step)
+	m.cache.BeginStep(step, nil)
 	m.send(&flight{step: step, exclusive: true})
 }
 

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"troupe/actors/internal/cache"
 	"troupe/actors/internal/chain"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
@@ -63,6 +64,8 @@ type job struct {
 
 // run is what a job has from its admission on. It is zero in the queue.
 type run struct {
+	// kv names the job in calls to the cache.
+	kv *cache.Sequence
 	// slot is where the workers keep what they know of the job.
 	slot int
 	// slotStarted is set once the present workers have been told of the job.
@@ -115,8 +118,8 @@ func (j *job) smallestChunk() int {
 
 // room returns for how many of j's next positions the cache has room.
 func (m *Machine) room(j *job, tokens int) int {
-	return m.cache.Room(j.Request, j.planned+tokens) - j.planned
+	return m.cache.Room(j.kv, j.planned+tokens) - j.planned
 }
 
 // grow has the cache give j the KV for its next positions.
-func (m *Machine) grow(j *job, tokens int) { m.cache.Grow(j.Request, j.planned+tokens) }
+func (m *Machine) grow(j *job, tokens int) { m.cache.Grow(j.kv, j.planned+tokens) }

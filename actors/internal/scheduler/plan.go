@@ -3,6 +3,7 @@ package scheduler
 import (
 	"slices"
 
+	"troupe/actors/internal/cache"
 	"troupe/messages"
 )
 
@@ -184,14 +185,16 @@ func (m *Machine) dispatch(p *plan) {
 	step := m.newStep()
 	step.DraftTokens = m.draftsPerRow(len(p.shares))
 	step.Rows = make([]messages.Row, len(p.shares))
+	sequences := make([]*cache.Sequence, len(p.shares))
 	for i, s := range p.shares {
 		step.Rows[i] = s.row()
+		sequences[i] = s.job.kv
 		p.shares[i].prefill = s.job.prefilling()
 		s.job.state = stepping
 		s.job.lastRow = &step.Rows[i]
 		s.job.planned += s.tokens
 	}
-	m.cache.BeginStep(step)
+	m.cache.BeginStep(step, sequences)
 	m.injectInto(step, p.shares)
 	m.send(&flight{step: step, shares: p.shares, exclusive: p.solo != nil})
 }

@@ -32,8 +32,8 @@ func (m *Machine) enqueue(msg mail.Enqueue) {
 
 // dismiss forgets a job. A step that it is in keeps its KV until that step ends.
 func (m *Machine) dismiss(j *job) {
-	m.cache.Release(j.Request, cache.Finished)
 	if j.state != queued {
+		m.cache.Release(j.kv, cache.Finished)
 		m.endRun(j)
 	}
 	m.removeWaiting(j)
@@ -52,7 +52,7 @@ func (m *Machine) preempt(j, by *job) {
 // requeue puts a running job back in the queue, with the turn that it had.
 func (m *Machine) requeue(j *job, reason cache.Reason, by *job) {
 	turn := j.place.turn
-	m.cache.Release(j.Request, reason)
+	m.cache.Release(j.kv, reason)
 	m.endRun(j)
 	m.giveBackTurn(j.reply, turn)
 	note := &tracing.Displaced{Request: j.Request}

@@ -26,7 +26,9 @@ func (m *Machine) endStep(f *flight) {
 	sampled := false
 	for i, s := range f.shares {
 		if s.job.state == stepping {
-			m.handleFor(s.job, func() { m.endRow(f, i, stepped.Kept[i]) })
+			m.handling = s.job
+			m.endRow(f, i, stepped.Kept[i])
+			m.handling = nil
 			sampled = sampled || f.step.Rows[i].Sample
 		}
 	}
@@ -97,6 +99,6 @@ func (m *Machine) advance(j *job, row *messages.Row, result *messages.RowResult,
 		j.next.AloneUntil = 0
 	}
 	if len(j.unanswered) == 0 {
-		m.cache.Commit(j.Request, j.computed)
+		m.cache.Commit(j.kv, j.computed)
 	}
 }

@@ -43,7 +43,7 @@ func benchmarkDecode(b *testing.B, cachedBlocks int) {
 			b.StartTimer()
 		}
 		began := time.Now()
-		r.finishStep(false)
+		timedStep(r)
 		times = append(times, time.Since(began))
 	}
 	slices.Sort(times)
@@ -52,3 +52,6 @@ func benchmarkDecode(b *testing.B, cachedBlocks int) {
 	idle := groups[messages.Full].CachedBlocks + groups[messages.Window].CachedBlocks
 	b.ReportMetric(float64(idle), "cached-blocks")
 }
+
+// timedStep has a name, so that a profile can leave the set-up out.
+func timedStep(r *rig) { r.finishStep(false) }
