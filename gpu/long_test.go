@@ -64,16 +64,7 @@ print(tokenizers.Tokenizer.from_file(sys.argv[1]).encode(open(sys.argv[2], encod
 	perplexity := func(weights, kv messages.DType) float64 {
 		setup := setupFor(dir, 1)
 		setup.Quantization, setup.KV = weights, kv
-		r, loss := newRig(t, setup), 0.0
-		defer r.close()
-		for window := range slices.Chunk(tokens[:windows*windowTokens], windowTokens) {
-			q := newRequest(window, messages.Sampling{TopP: 1, PromptLogprobs: messages.Scoring{Wanted: true}}, 1)
-			r.generate(windowTokens, q)
-			for _, score := range q.promptScores {
-				loss -= float64(score.Logprob) / (windows * (windowTokens - 1))
-			}
-		}
-		return math.Exp(loss)
+		return perplexityOf(t, setup, slices.Collect(slices.Chunk(tokens[:windows*windowTokens], windowTokens)))
 	}
 	plain := perplexity("", compute)
 	for _, formats := range [][2]messages.DType{{messages.FP8, compute}, {"", messages.FP8}, {messages.FP8, messages.FP8}} {

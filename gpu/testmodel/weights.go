@@ -55,13 +55,10 @@ func (d drawer) writeShard(dir string, tensors []weights.Piece) error {
 		end += int64(t.Rows.Count * t.Cols.Count * ops.BF16.Bytes())
 		entries[t.Name] = checkpoint.Entry{DType: "BF16", Shape: append([]int{}, t.Shape...), Offsets: [2]int64{start, end}}
 	}
-	header, err := json.Marshal(entries)
+	header, err := encodeHeader(entries)
 	if err != nil {
 		return err
 	}
-	// Spaces align the data, as the format's own writer does.
-	header = append(header, strings.Repeat(" ", -len(header)&7)...)
-	header = append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)
 	file, err := os.Create(filepath.Join(dir, checkpoint.SingleFile))
 	if err != nil {
 		return err
@@ -76,6 +73,14 @@ func (d drawer) writeShard(dir string, tensors []weights.Piece) error {
 		}
 	}
 	return errors.Join(err, writers.Wait(), file.Close())
+}
+
+// encodeHeader returns all of a shard that comes before its tensors' bytes.
+func encodeHeader(entries map[string]checkpoint.Entry) ([]byte, error) {
+	header, err := json.Marshal(entries)
+	// Spaces align the data, as the format's own writer does.
+	header = append(header, strings.Repeat(" ", -len(header)&7)...)
+	return append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), err
 }
 
 func (d drawer) writePiece(data io.WriterAt, t weights.Piece, first int) error {

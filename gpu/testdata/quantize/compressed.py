@@ -46,14 +46,16 @@ def dequantized(folder: Path) -> Tensors:
 
 def maker(*schemes: QuantizationScheme, ignore: tuple[str, ...] = (), kv: bool = False, dtype: torch.dtype = torch.bfloat16) -> Maker:
     def make(source: Source, out: Path) -> Tensors:
+        model = source.model(dtype)
+        # The library cannot calibrate KV for layers whose heads differ in size.
+        scales_kv = kv and not model.config.get_text_config().is_heterogeneous
         recipe = QuantizationModifier(
             config_groups={f"group_{i}": scheme for i, scheme in enumerate(schemes)},
             ignore=[*IGNORED, *ignore],
-            kv_cache_scheme=QuantizationArgs(num_bits=8, type="float", strategy="tensor") if kv else None,
+            kv_cache_scheme=QuantizationArgs(num_bits=8, type="float", strategy="tensor") if scales_kv else None,
         )
-        calibrated = kv or any(scheme.input_activations and scheme.input_activations.dynamic is not True for scheme in schemes)
+        calibrated = scales_kv or any(scheme.input_activations and scheme.input_activations.dynamic is not True for scheme in schemes)
         data = Dataset.from_dict({"input_ids": source.tokens(256).tolist()}) if calibrated else None
-        model = source.model(dtype)
         tokenizer = transformers.AutoTokenizer.from_pretrained(source.folder)
         oneshot(model=model, processor=tokenizer, recipe=recipe, dataset=data, pipeline="basic" if calibrated else "datafree")
         model.save_pretrained(out, save_compressed=True)

@@ -2,6 +2,9 @@
 
 Both get every core that this process may use, and they take turns. llama.cpp
 runs in several configurations, and its best figure in each row counts.
+
+With --int4 it compares 4-bit weights instead: troupe's from that checkpoint of
+SmolLM2-360M-Instruct, and llama.cpp's Q4_0.
 """
 
 import argparse
@@ -53,19 +56,36 @@ def tokens_per_second(troupe: str, url: str, work: Work, folder: Path) -> float:
     return float(work.streams * 1000 / figures["mean_tpot_ms"])
 
 
-def peers(prefix: Path, model: Path, folder: Path) -> Iterator[tuple[str, list[str]]]:
+# A configuration of llama.cpp has a name, the kind of its weights, a setting for
+# flash attention, and the libraries that it preloads.
+Configuration = tuple[str, str, str, str]
+
+
+def configurations(prefix: Path, int4: bool) -> list[Configuration]:
     native, no_blas = prefix / "lib/libggml-native.so", prefix / "lib/libggml-noblas.so"
     if not no_blas.exists():
         raise SystemExit(f"{no_blas} is missing; run build_native_ggml.sh {prefix}")
-    for kind in ("F16", "BF16"):
-        write_gguf(model, folder / f"{kind}.gguf", GGMLQuantizationType[kind])
-    threads = len(os.sched_getaffinity(0))
-    for name, kind, flash, preload in [
+    if int4:
+        return [
+            ("native, Q4_0", "Q4_0", "on", f"{native}:{no_blas}"),
+            ("native, Q4_0, no flash attention", "Q4_0", "off", f"{native}:{no_blas}"),
+        ]
+    return [
         ("native, F16", "F16", "on", f"{native}:{no_blas}"),
         ("native, F16, no flash attention", "F16", "off", f"{native}:{no_blas}"),
         ("native with MKL, BF16", "BF16", "on", f"{native}"),
         ("as packaged, BF16", "BF16", "on", ""),
-    ]:
+    ]
+
+
+def peers(prefix: Path, model: Path, folder: Path, int4: bool) -> Iterator[tuple[str, list[str]]]:
+    for kind in ("F16",) if int4 else ("F16", "BF16"):
+        write_gguf(model, folder / f"{kind}.gguf", GGMLQuantizationType[kind])
+    if int4:
+        quantize = [prefix / "bin/llama-quantize", folder / "F16.gguf", folder / "Q4_0.gguf"]
+        subprocess.run([*quantize, "Q4_0"], check=True, capture_output=True)
+    threads = len(os.sched_getaffinity(0))
+    for name, kind, flash, preload in configurations(prefix, int4):
         server = ["env", f"LD_PRELOAD={preload}", str(prefix / "bin/llama-server")]
         flags = f"-m {folder / kind}.gguf -t {threads} -fa {flash} -np 8 -c 16384 --cache-ram 0"
         yield f"llama.cpp {name}", [*server, *flags.split()]
@@ -77,7 +97,8 @@ def report(rates: dict[str, dict[Work, list[float]]]) -> None:
     print("|---" * (1 + len(WORK)) + "|")
     for name, row in medians.items():
         print(f"| {name} |", " | ".join(f"{rate:.0f}" for rate in row), "|")
-    ours, *theirs = medians.values()
+    ours = next(iter(medians.values()))
+    theirs = [row for name, row in medians.items() if name.startswith("llama.cpp")]
     ratios = (rate / max(others) for rate, *others in zip(ours, *theirs, strict=True))
     print("| troupe over llama.cpp's best |", " | ".join(f"{r:.2f}" for r in ratios), "|")
 
@@ -86,14 +107,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="a conda environment with llama.cpp")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--int4", type=Path, help="SmolLM2-360M-Instruct in int4")
     options = parser.parse_args()
     rates: dict[str, dict[Work, list[float]]] = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as temporary:
-        folder, model = Path(temporary), download_model()
+        folder = Path(temporary)
+        model = download_model(f"HuggingFaceTB/SmolLM2-{360 if options.int4 else 135}M-Instruct")
         troupe = build_troupe(folder)
+        serve = [troupe, "serve", "--device", "cpu", "--tokenizer", str(model)]
         servers = [
-            ("troupe BF16", [troupe, "serve", str(model), "--device", "cpu"]),
-            *peers(options.prefix.resolve(), model, folder),
+            *([("troupe int4", [*serve, str(options.int4)])] if options.int4 else []),
+            ("troupe BF16", [*serve, str(model)]),
+            *peers(options.prefix.resolve(), model, folder, bool(options.int4)),
         ]
         for name, command in servers * options.rounds:
             if "packaged" in name and name in rates:

@@ -12,12 +12,11 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 ROOT = Path(__file__).resolve().parents[4]
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 START_SECONDS = 120
 
 
-def download_model() -> Path:
-    return Path(snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors"]))
+def download_model(name: str) -> Path:
+    return Path(snapshot_download(name, allow_patterns=["*config.json", "tokenizer.json", "model.safetensors"]))
 
 
 def build_troupe(folder: Path) -> str:
