@@ -48,12 +48,17 @@ func rename(all tensors, from, to string) {
 // withQuantization gives the config in dir a quantization_config, or none if settings is "null".
 func withQuantization(t *testing.T, dir, settings string) {
 	path := filepath.Join(dir, "config.json")
+	replaceFile(t, path, string(quantizedConfig(path, settings)))
+}
+
+// quantizedConfig returns the config at path with settings as its quantization_config.
+func quantizedConfig(path, settings string) []byte {
 	var config map[string]json.RawMessage
-	if err := json.Unmarshal(must(os.ReadFile(path)), &config); err != nil {
-		t.Fatal(err)
+	if err := checkpoint.DecodeJSON(nil, path, &config); err != nil {
+		panic(err)
 	}
 	config["quantization_config"] = json.RawMessage(settings)
-	replaceFile(t, path, string(must(json.Marshal(config))))
+	return must(json.Marshal(config))
 }
 
 func compressedConfig(format, weights string) string {
@@ -175,6 +180,14 @@ func TestTheMakersCheckpointsLeaveNothingToReport(t *testing.T) {
 		if notices := must(gpu.Inspect(setupFor(tiny(format.Name()), 1))).Notices; len(notices) > 0 {
 			t.Errorf("%s: %q", format.Name(), notices)
 		}
+	}
+}
+
+func TestAQuantizationConfigOverPlainWeightsIsReported(t *testing.T) {
+	dir := linked(t)
+	withQuantization(t, dir, `{"quant_method": "awq"}`)
+	if notices := must(gpu.Inspect(setupFor(dir, 1))).Notices; len(notices) != 1 || !strings.Contains(notices[0], "no weight there is quantized") {
+		t.Errorf("the notices are %q", notices)
 	}
 }
 

@@ -27,6 +27,8 @@ func subjects() []subject {
 		{kind: mini, ranks: 2, scale: brief},
 		{kind: testmodel.SmallE2B, ranks: 1, scale: brief},
 		{kind: testmodel.SmallA4B, ranks: 1, scale: brief},
+		{kind: testmodel.SmallA4B, ranks: 2, stored: "int4", scale: brief},
+		{kind: testmodel.Small12B, ranks: 1, stored: "nvfp4", scale: brief},
 		{kind: testmodel.SmallLlama, ranks: 1, scale: brief},
 		{kind: testmodel.SmallQwen3, ranks: 1, fp8Weights: true, fp8KV: true, scale: brief},
 	}

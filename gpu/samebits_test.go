@@ -2,6 +2,7 @@ package gpu_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -71,7 +72,16 @@ type subject struct {
 	ranks int
 	// fp8Weights and fp8KV choose those formats.
 	fp8Weights, fp8KV bool
+	// stored is empty, or a key of storedConfigs: a format in which the weights are drawn at random.
+	stored string
 	scale
+}
+
+// storedConfigs has a quantization_config for some formats of checkpoints.
+var storedConfigs = map[string]string{
+	"int4":      compressedConfig("pack-quantized", `{"num_bits": 4, "group_size": 32, "symmetric": false}`),
+	"nvfp4":     `{"quant_method": "modelopt", "quant_algo": "NVFP4"}`,
+	"block-fp8": `{"quant_method": "fp8", "weight_block_size": [128, 128]}`,
 }
 
 // scale says how much is tried on a subject.
@@ -95,6 +105,9 @@ func (s subject) name() string {
 	if s.fp8KV {
 		name += ",fp8-kv"
 	}
+	if s.stored != "" {
+		name += "," + s.stored
+	}
 	return name
 }
 
@@ -106,6 +119,11 @@ func (s subject) setup(folders testmodel.Folders) messages.Setup {
 	}
 	if s.fp8KV {
 		setup.KV = messages.FP8
+	}
+	if s.stored != "" {
+		path := filepath.Join(folders.Model, "config.json")
+		setup.Configs = map[string][]byte{path: quantizedConfig(path, storedConfigs[s.stored])}
+		setup.DummyWeights = true
 	}
 	longest := slices.Max(s.prompts) + s.outputTokens + maxDrafts
 	setup.MaxStepTokens = s.stepTokens

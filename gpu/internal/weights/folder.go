@@ -18,6 +18,8 @@ type folder struct {
 	tensors *checkpoint.Checkpoint
 	// quantization is nil for a checkpoint that is not quantized.
 	quantization *quant.Config
+	// anyQuantized says that some module was found quantized.
+	anyQuantized bool
 	// used has the names of the tensors that will be read.
 	used map[string]bool
 	// modules has the paths of the modules whose weights will be read.
@@ -48,6 +50,21 @@ func (f *folder) use(piece Piece, tensors ...string) {
 	for _, name := range tensors {
 		f.used[name] = true
 	}
+}
+
+// notices returns what a user should know of the tensors, once all weights are resolved.
+// spared has the prefixes of [Set.Spare].
+func (f *folder) notices(dir string, spared []string) (notices []string, err error) {
+	unused, err := f.unused(spared)
+	if len(unused) > 0 {
+		notices = append(notices, fmt.Sprintf("config.json gives no use to %d of the tensors in %s, such as %s; they are not loaded",
+			len(unused), dir, unused[0]))
+	}
+	if f.quantization != nil && !f.anyQuantized {
+		notices = append(notices, fmt.Sprintf("the config in %s names the format %s, but no weight there is quantized; they are served as they are",
+			dir, f.quantization.Method))
+	}
+	return notices, err
 }
 
 // needless matches the tensors that no answer depends on:

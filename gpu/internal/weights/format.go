@@ -123,6 +123,7 @@ func (e *entry) openQuantized(f *folder, module quant.Module) error {
 		return err
 	}
 	f.use(piece, layer.Tensors...)
+	f.anyQuantized = true
 	e.storedQuantized = true
 	e.layers = []*quant.Layer{layer}
 	e.format, err = layer.Format(piece.Cols)

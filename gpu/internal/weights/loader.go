@@ -20,7 +20,7 @@ type Loader struct {
 	entries []entry
 	// folders has the checkpoints by their folder.
 	folders map[string]*folder
-	// notices has a sentence for each checkpoint with tensors that nothing reads.
+	// notices has what a user should know of the checkpoints.
 	notices []string
 	// checksums has one for each piece read so far.
 	checksums []Checksum
@@ -46,14 +46,11 @@ func (l *Loader) open(set *Set) error {
 		l.entries = append(l.entries, entries...)
 	}
 	for dir := range l.checkpoints() {
-		unused, err := l.folders[dir].unused(set.spared[dir])
+		notices, err := l.folders[dir].notices(dir, set.spared[dir])
 		if err != nil {
 			return err
 		}
-		if len(unused) > 0 {
-			l.notices = append(l.notices, fmt.Sprintf("config.json gives no use to %d of the tensors in %s, such as %s; they are not loaded",
-				len(unused), dir, unused[0]))
-		}
+		l.notices = append(l.notices, notices...)
 	}
 	return nil
 }
