@@ -122,9 +122,7 @@ func TestAnUnknownFormatIsRefusedBeforeItsWeightsAreFetched(t *testing.T) {
 	hub := startHub(t)
 	close(hub.release)
 	overrides := `--hf-overrides={"quantization_config": {"quant_method": "bitsandbytes"}}`
-	if log := expectOutput(t, hub.env, []string{"serve", "org/mini", overrides}, 1); !strings.Contains(log, `"bitsandbytes" is not supported`) {
-		t.Error("the format was not named")
-	}
+	expectMistakes(t, hub.env, []string{"serve", "org/mini", overrides}, `"bitsandbytes" is not supported`)
 	if fetched := hub.weightRequests.Load(); fetched > 0 {
 		t.Errorf("%d shards were asked for", fetched)
 	}

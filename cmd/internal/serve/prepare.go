@@ -69,7 +69,6 @@ func prepareEngine(ctx context.Context, s *settings.Settings, found files, logge
 		return chosen, err
 	}
 	s.Engine.Held.Files = append(s.Engine.Held.Files, shards...)
-	s.Notices = append(s.Notices, model.Notices...)
 	defer logNotices(s, logger)
 	return chosen, AsMistakes(s.ForModel(model))
 }

@@ -195,6 +195,7 @@ func (s *Settings) format(flag, name string, auto messages.DType) messages.DType
 // ForModel completes the settings once the model's config has been read.
 func (s *Settings) ForModel(model messages.Model) error {
 	setup := s.Setup()
+	s.Notices = append(s.Notices, model.Notices...)
 	if s.ContextTokens > model.MaxContextTokens {
 		return fmt.Errorf("--max-model-len: %d is more than the model's %d positions; lower it or leave it out",
 			s.ContextTokens, model.MaxContextTokens)
