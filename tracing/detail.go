@@ -32,6 +32,10 @@ type Prompted struct {
 	Salt   string
 }
 
+// Submitted is a request's note that it sends itself to the scheduler of the record's
+// epoch. That begins a try, even if the scheduler crashes before it notes [Enqueued].
+type Submitted struct{}
+
 // Delivered is a request's note of the very tokens that it hands to its client.
 // It follows the Advanced that counts them, and comes before any Ended.
 type Delivered struct {
@@ -328,6 +332,7 @@ type Measured struct {
 
 func (*Arrived) detail()    {}
 func (*Prompted) detail()   {}
+func (*Submitted) detail()  {}
 func (*Delivered) detail()  {}
 func (*Deferred) detail()   {}
 func (*Admitted) detail()   {}

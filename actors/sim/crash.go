@@ -17,7 +17,7 @@ const (
 	beforeTransition crashPoint = "before a transition"
 	// halfway is at one of a transition's records, effects or checks.
 	halfway crashPoint = "halfway through a transition"
-	// inCheck lets only the first few records of a check pass, as a violation does.
+	// inCheck refuses one of the records, after those before it have passed.
 	inCheck crashPoint = "between two records of a check"
 	// afterTransition loses the effects, but not the change of state.
 	afterTransition crashPoint = "after a transition"
@@ -61,7 +61,7 @@ func (p *probe) Handling(message mail.Message) {
 	p.handling = message
 	p.at = ""
 	w.transitioning = p
-	if !w.mayCrash() || !p.due() {
+	if !p.mayCrash() || !p.due() {
 		return
 	}
 	p.at = oneOf(w.dice, beforeTransition, halfway, halfway, inEffect)
@@ -75,9 +75,14 @@ func (p *probe) Handling(message mail.Message) {
 	}
 }
 
-// mayCrash reports whether actors may panic now. One that does during the first
+// mayCrash reports whether the actor may panic now. One that does during the first
 // start ends the engine, so that is left to the runs that are meant to fail.
-func (w *world) mayCrash() bool {
+func (p *probe) mayCrash() bool {
+	w := p.world
+	if w.setting.SparesKV && !w.doomed && p.address.Actor == tracing.Keeper {
+		// Its process would be killed, and the device's memory would go with that.
+		return false
+	}
 	return w.setting.CrashOneIn > 0 && (w.doomed || w.served && w.mayStrike())
 }
 
@@ -135,6 +140,11 @@ func (p *probe) crashUnlessSkipped() {
 }
 
 func (p *probe) crash() {
+	p.countCrash()
+	panic("injected panic")
+}
+
+func (p *probe) countCrash() {
 	w := p.world
 	w.report.Counts["faults: panic "+string(p.at)]++
 	w.report.Crashes[occasion{p.address.Actor, reflect.TypeOf(p.handling)}.String()]++
@@ -147,22 +157,36 @@ func (p *probe) crash() {
 		c.blamed++
 	}
 	p.at = ""
-	panic("injected panic")
 }
 
-// Commit is the actors' way to the recorder. It may crash between two records.
-func (w *world) Commit(records []tracing.Record) *tracing.Violation {
-	p := w.transitioning
-	if p.at != inCheck {
-		return w.recorder.Commit(records)
+// Check implements [tracing.Checker]. It is the real checker, but for the sound
+// records that it refuses as a fault.
+func (w *world) Check(record *tracing.Record) *tracing.Violation {
+	if w.refuses(record) {
+		return &tracing.Violation{Name: "none", Problem: "injected refusal"}
 	}
-	passing := min(p.skip, len(records))
-	p.skip -= passing
-	violation := w.recorder.Commit(records[:passing])
-	if violation == nil && passing < len(records) {
-		p.crash()
+	violation := w.checker.Check(record)
+	if violation != nil {
+		w.audit.accuse(violation)
 	}
 	return violation
+}
+
+func (w *world) refuses(record *tracing.Record) bool {
+	if blocks, ok := record.Detail.(*tracing.Blocks); ok && blocks.Action == w.refusedAction {
+		w.refusedAction = ""
+		return true
+	}
+	p := w.transitioning
+	if p.at != inCheck {
+		return false
+	}
+	if p.skip > 0 {
+		p.skip--
+		return false
+	}
+	p.countCrash()
+	return true
 }
 
 // requireInjected fails the run unless it caused a failure itself.

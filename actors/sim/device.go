@@ -92,11 +92,13 @@ func (p *process) hang() {
 // startWorker runs the short canary, if it gets that far.
 func (r *rank) startWorker() {
 	r.slots = map[int]*slot{}
+	r.faultedAtStart = false
 	r.steps = nil
 	switch {
 	case r.device.shows(hangsAtStart):
 		r.worker.hang()
 	case r.device.shows(faultsAlways):
+		r.faultedAtStart = true
 		r.deviceFault(time.Millisecond, messages.DamageDevice)
 	default:
 		r.worker.say(&messages.WorkerReady{})

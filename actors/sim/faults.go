@@ -19,6 +19,8 @@ type faults struct {
 	doomed, stopping bool
 	// nonFinite makes the next row find NaN in its first block.
 	nonFinite bool
+	// refusedAction, unless empty, makes the checker refuse the next record of it.
+	refusedAction tracing.BlockAction
 	// occasions counts the messages of each kind on which an actor could have crashed.
 	occasions map[occasion]int
 	// transitioning is the probe of the actor whose transition is the latest.
@@ -58,22 +60,45 @@ func reported(name string, damage messages.Damage) fault {
 	}}
 }
 
-var faultKinds = []fault{
+// harmlessFaults damage no KV.
+var harmlessFaults = []fault{
 	{"worker killed", func(_ *world, r *rank) { r.worker.Kill() }},
+	{"refused record", func(w *world, _ *rank) {
+		w.refusedAction = oneOf(w.dice, tracing.Allocate, tracing.Commit, tracing.Publish, tracing.Withdraw, tracing.Evict, tracing.Adopt)
+	}},
 	{"worker stopped", func(_ *world, r *rank) { r.worker.frozen = true }},
-	{"keeper killed", func(_ *world, r *rank) { r.keeper.Kill() }},
-	{"keeper stopped", func(_ *world, r *rank) { r.keeper.frozen = true }},
-	{"non-finite logits", func(w *world, _ *rank) { w.nonFinite = true }},
-	{"cache reset", func(w *world, _ *rank) { w.Send(mail.Supervisor, mail.ResetCache{Done: func() {}}) }},
-	{"device broken for a while", func(w *world, r *rank) { r.breakDevice(1 + w.dice.IntN(5)) }},
 	{"panic in any request", func(w *world, _ *rank) {
 		if live := slices.Sorted(maps.Keys(w.clients)); len(live) > 0 {
 			w.Send(mail.Request(oneOf(w.dice, live...)), mail.Fault{})
 		}
 	}},
-	reported("Xid event", messages.DamageDevice), reported("memory error", messages.DamageMemory),
 	injected(messages.FaultRequest), injected(messages.FaultScheduler), injected(messages.FaultBlockGroup),
-	injected(messages.FaultTransfer), injected(messages.FaultInvariant), injected(messages.FaultDevice),
+	injected(messages.FaultTransfer), injected(messages.FaultInvariant),
+}
+
+// allFaults has those that do, too.
+var allFaults = append([]fault{
+	{"keeper killed", func(_ *world, r *rank) { r.keeper.Kill() }},
+	{"keeper stopped", func(_ *world, r *rank) { r.keeper.frozen = true }},
+	{"non-finite logits", func(w *world, _ *rank) { w.nonFinite = true }},
+	{"cache reset", func(w *world, _ *rank) { w.Send(mail.Supervisor, mail.ResetCache{Done: func() {}}) }},
+	{"device broken for a while", func(w *world, r *rank) { r.breakDevice(1 + w.dice.IntN(5)) }},
+	reported("Xid event", messages.DamageDevice), reported("memory error", messages.DamageMemory), injected(messages.FaultDevice),
+}, harmlessFaults...)
+
+// followNaN now and then crashes the scheduler just before it reads of a NaN.
+// Left to chance, that would hardly ever happen.
+func (w *world) followNaN(done *messages.StepDone) {
+	if slices.ContainsFunc(done.Rows, func(row messages.RowResult) bool { return row.NonFinite }) && w.mayStrike() && w.dice.oneIn(3) {
+		w.Send(mail.Scheduler(w.status.Epoch), mail.Fault{Target: messages.FaultScheduler})
+	}
+}
+
+// followDeviceFault now and then crashes the scheduler under a step that has faulted.
+func (w *world) followDeviceFault() {
+	if w.mayStrike() && w.dice.oneIn(6) {
+		w.Send(mail.Scheduler(w.status.Epoch), mail.Fault{Target: messages.FaultScheduler})
+	}
 }
 
 // mayStrike allows faults during recoveries too, but not so many that the engine
@@ -92,12 +117,19 @@ func (w *world) scheduleFault() {
 	}
 	w.clock.after(wait, func() {
 		if w.mayStrike() {
-			kind := oneOf(w.dice, faultKinds...)
+			kind := w.drawFault()
 			w.report.Counts["faults: "+kind.name]++
 			kind.cause(w, oneOf(w.dice, w.ranks...))
 		}
 		w.scheduleFault()
 	})
+}
+
+func (w *world) drawFault() fault {
+	if w.setting.SparesKV {
+		return oneOf(w.dice, harmlessFaults...)
+	}
+	return oneOf(w.dice, allFaults...)
 }
 
 // troubleStart now and then crashes an actor, breaks a device or stops the engine,
@@ -131,7 +163,10 @@ func (w *world) drawPoison() messages.FaultTarget {
 	if !w.troubled() || !w.dice.oneIn(100) {
 		return ""
 	}
-	return oneOf(w.dice, messages.FaultRequest, messages.FaultScheduler, messages.FaultBlockGroup, messages.FaultDevice)
+	if !w.setting.SparesKV && w.dice.oneIn(4) {
+		return messages.FaultDevice
+	}
+	return oneOf(w.dice, messages.FaultRequest, messages.FaultScheduler, messages.FaultBlockGroup)
 }
 
 // expected reports whether a failure is one that the run caused.

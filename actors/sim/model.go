@@ -18,20 +18,30 @@ type tag uint64
 const (
 	garbage tag = iota
 	notANumber
+	// reportedNaN is a NaN that a step has read, and of which the engine has heard.
+	reportedNaN
 )
 
 // tagAfter returns the tag of token at the position after tags.
 func tagAfter(r *messages.Request, tags []tag, token int32) tag {
-	position, state := len(tags), uint64(len(r.CacheSalt))
-	if position > 0 {
-		state = uint64(tags[position-1])
+	if len(tags) == 0 {
+		return tagAt(r, 0, garbage, token)
+	}
+	return tagAt(r, len(tags), tags[len(tags)-1], token)
+}
+
+// tagAt returns the tag of token at a position, given the one before it.
+func tagAt(r *messages.Request, position int, before tag, token int32) tag {
+	state := uint64(before)
+	if position == 0 {
+		state = uint64(len(r.CacheSalt))
 	}
 	for _, image := range r.Images {
 		if image.Start <= position && position < image.End() {
 			state = mix(state, uint64(image.Hash[0])+1)
 		}
 	}
-	return tag(mix(state+1, uint64(token)) | 2)
+	return tag(mix(state+1, uint64(token)) | 4)
 }
 
 func pick(last tag, seed uint64, mask messages.Mask) int32 {

@@ -13,6 +13,9 @@ type page struct {
 	slots [messages.BlockTokens]tag
 }
 
+// partOf names the page at an index of a block of g. It is never 0.
+func partOf(g messages.Group, index int) int { return 1 + index*messages.MaxGroups + int(g) }
+
 // rank is one rank's memory and processes.
 type rank struct {
 	*world
@@ -23,10 +26,17 @@ type rank struct {
 	// steps has the one that the worker is running, and any that waits behind it.
 	steps  []*messages.Step
 	device device
+	// readNaN has the pages in which the latest step has read a NaN.
+	readNaN []*page
+	// nanOfStep has those of each step whose report is on its way.
+	nanOfStep map[uint64][]*page
+	// faultedAtStart is set from a device fault in a worker's start until the next
+	// worker's. No new cache waits for a start, so it may adopt what that has spoiled.
+	faultedAtStart bool
 }
 
 func newRank(w *world, number int) *rank {
-	r := &rank{world: w, number: number}
+	r := &rank{world: w, number: number, nanOfStep: map[uint64][]*page{}}
 	r.keeper = process{world: w, serve: r.serveKeeper}
 	r.worker = process{world: w, serve: r.serveWorker}
 	return r

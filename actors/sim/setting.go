@@ -34,6 +34,8 @@ type setting struct {
 	Clients, CreditTokens          int
 	// FaultEvery is the mean time between faults, or 0 for none.
 	FaultEvery time.Duration
+	// SparesKV leaves out the faults that damage KV, so that all of it must be kept.
+	SparesKV bool
 	// CrashOneIn is the odds against a panic on the first message of each kind, or 0 for none.
 	CrashOneIn int
 	// InlinePercent is how often a sender runs an idle inline actor itself.
@@ -68,6 +70,7 @@ func drawSetting(d dice) setting {
 	}
 	s.ProgressTokens = oneOf(d, 32, 64, 4096)
 	s.Overlap = d.oneIn(2)
+	s.SparesKV = d.oneIn(4)
 	s.CrashOneIn = oneOf(d, 0, 20, 20, 6)
 	s.InlinePercent = oneOf(d, 100, 100, 50, 0)
 	s.ParallelPercent = oneOf(d, 0, 10, 50)

@@ -54,6 +54,8 @@ const (
 	TurnPreemptions     = "preemptions for another reply"
 	// ShortPrompts finished in a step that cut an older prompt short.
 	ShortPrompts = "short prompts beside a long one"
+	// AdoptedBlocks were kept through a restart, and had their tags compared.
+	AdoptedBlocks = "adopted blocks"
 	// InlineRuns handled a message in the middle of its sender's effects.
 	InlineRuns = "actors run by their sender"
 	// ChainedDrafts are rows with drafts that were sent while a row with drafts was in flight.
@@ -173,6 +175,7 @@ func (w *world) Observe(record *tracing.Record) {
 		r.count(record.Actor, tracing.Transition{From: record.From, Event: record.Event, To: record.To}, 1)
 	}
 	w.watchFairness(record)
+	w.auditRecord(record)
 	switch detail := record.Detail.(type) {
 	case *tracing.Admitted:
 		w.countHit(detail)

@@ -33,7 +33,7 @@ func TestQuickSeedsAreCleanAndReachEveryTransition(t *testing.T) {
 	t.Log("\n", total)
 	for _, name := range []string{
 		DeviceHits, HostHits, SplitHits, Preemptions, CancelledTransfers, AcceptedDrafts, SingledOut, CanariesLost, FirstMessageCrashes, GaveUp,
-		PriorityPreemptions, TurnPreemptions, ShortPrompts, SharedStarts, ChainedDrafts, InlineRuns,
+		PriorityPreemptions, TurnPreemptions, ShortPrompts, SharedStarts, ChainedDrafts, InlineRuns, AdoptedBlocks,
 	} {
 		if total.Counts[name] == 0 {
 			t.Errorf("no %s happened", name)

@@ -69,6 +69,7 @@ func (r *rank) step(step *messages.Step) {
 		return
 	}
 	r.worker.later(duration, func() {
+		r.readNaN = nil
 		done := &messages.StepDone{ID: step.ID, Epoch: step.Epoch, Generation: step.Generation, Elapsed: duration}
 		for i := range step.Rows {
 			row := &step.Rows[i]
@@ -81,12 +82,24 @@ func (r *rank) step(step *messages.Step) {
 				done.Rows = append(done.Rows, messages.RowResult{NonFinite: true})
 			}
 		}
+		r.nanOfStep[step.ID] = r.readNaN
 		r.steps = r.steps[1:]
 		if len(r.steps) > 0 {
 			r.step(r.resolve(r.steps[0]))
 		}
+		r.followNaN(done)
 		r.worker.say(done)
 	})
+}
+
+// exposeNaN marks the NaN that a step read, now that its report has reached the front.
+func (r *rank) exposeNaN(step uint64) {
+	for _, p := range r.nanOfStep[step] {
+		if p.slots[0] == notANumber {
+			p.slots[0] = reportedNaN
+		}
+	}
+	delete(r.nanOfStep, step)
 }
 
 // deviceFault spoils the whole pool, and tells of it only later.
@@ -94,6 +107,7 @@ func (r *rank) deviceFault(after time.Duration, damage messages.Damage) {
 	clear(r.memory[messages.Device])
 	r.worker.lastWords = &messages.Failure{Cause: "injected fault on the device", Damage: damage}
 	r.worker.later(after, r.worker.Kill)
+	r.followDeviceFault()
 }
 
 // begin applies a row to its slot.
@@ -154,7 +168,7 @@ func (r *rank) visit(s *slot, g messages.Group, from, to int, each func(p *page,
 		count := min(to-from, messages.BlockTokens-offset)
 		for i, id := range s.tables[g][block*size:][:size] {
 			p := &r.memory[messages.Device][id]
-			each(p, 1+i*messages.MaxGroups+int(g), p.slots[offset:offset+count], s.tags[from:from+count])
+			each(p, partOf(g, i), p.slots[offset:offset+count], s.tags[from:from+count])
 		}
 		from += count
 	}
@@ -171,7 +185,8 @@ func (r *rank) read(row *messages.Row) (finite bool) {
 		r.visit(s, g, from, row.Position, func(p *page, part int, slots, tags []tag) {
 			switch {
 			case p.part == part && slices.Equal(slots, tags):
-			case slices.Contains(slots, notANumber):
+			case slices.Contains(slots, notANumber), slices.Contains(slots, reportedNaN):
+				r.readNaN = append(r.readNaN, p)
 				finite = false
 			default:
 				r.fail(fmt.Sprintf("wrong read: on rank %d, request %d at position %d found other content in a %s block",
@@ -181,7 +196,10 @@ func (r *rank) read(row *messages.Row) (finite bool) {
 	}
 	if r.number == 0 && row.Position > 0 && r.nonFinite {
 		r.nonFinite, finite = false, false
-		r.visit(s, messages.Full, 0, 1, func(_ *page, _ int, slots, _ []tag) { slots[0] = notANumber })
+		r.visit(s, messages.Full, 0, 1, func(p *page, _ int, slots, _ []tag) {
+			slots[0] = notANumber
+			r.readNaN = append(r.readNaN, p)
+		})
 	}
 	return finite
 }

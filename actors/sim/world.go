@@ -21,6 +21,7 @@ type world struct {
 	setting setting
 	clock   clock
 
+	checker  *check.Checker
 	recorder *tracing.Recorder
 	tree     *tree.Tree
 	// mailboxes has each live actor's.
@@ -35,6 +36,8 @@ type world struct {
 	// failure is the first thing that went wrong, or nil.
 	failure *Failure
 
+	audit audit
+
 	workload
 	faults
 }
@@ -43,8 +46,10 @@ func newWorld(seed uint64, requests int) *world {
 	w := &world{seed: seed, dice: dice{rand.New(rand.NewPCG(seed, 0))}, report: NewReport(), mailboxes: map[mail.Address]*mailbox{}}
 	w.setting = drawSetting(w.dice)
 	w.workload = workload{left: requests, calmAt: requests / 5, clients: map[uint64]*client{}}
+	w.audit = newAudit()
+	w.checker = check.New()
 	w.occasions = map[occasion]int{}
-	w.recorder = tracing.NewRecorder(check.New(), func() time.Time { return time.Unix(0, int64(w.clock.now)).UTC() }, w)
+	w.recorder = tracing.NewRecorder(w, func() time.Time { return time.Unix(0, int64(w.clock.now)).UTC() }, w)
 	return w
 }
 
@@ -63,7 +68,7 @@ func (w *world) start() {
 		},
 		Overlap: s.Overlap, Layout: s.Layout, PrefixCaching: s.PrefixCaching, StallTokens: s.StallTokens, DraftBudgetTokens: s.DraftBudgetTokens,
 		WorkerTimeout: workerTimeout, MaxRestarts: maxRestarts, CreditTokens: s.CreditTokens, ProgressTokens: s.ProgressTokens,
-		Recorder: w, Catalog: blocks, Runtime: w, Launcher: w, Front: w, Probe: w.newProbe,
+		Recorder: w.recorder, Catalog: blocks, Runtime: w, Launcher: w, Front: w, Probe: w.newProbe,
 	})
 	w.tree.Start()
 	w.troubleStart()
