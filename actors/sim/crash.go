@@ -100,13 +100,10 @@ func (p *probe) due() bool {
 }
 
 // mostRepeats is how often the actor may crash again on being told of a crash. The
-// supervisor is right to give up after one repeat, and to drop its message after two.
+// supervisor is right to give up after one repeat.
 func (p *probe) mostRepeats() int {
-	switch {
-	case p.isSparedSupervisor():
+	if p.isSparedSupervisor() {
 		return 0
-	case p.address == mail.Supervisor:
-		return 1
 	}
 	return 2
 }

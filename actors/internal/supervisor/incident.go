@@ -91,10 +91,20 @@ func (m *Machine) crashed(msg mail.Crashed) {
 		m.halted(mail.Halted{Epoch: m.Epoch})
 		m.cache = ending
 		m.cacheHalted(mail.CacheHalted{Epoch: m.Epoch})
-	case repeats == 1:
-		// The shutdown may wait for this message, and may get past what crashed.
+	case repeats == 1 || neededToStop(lost):
+		// Having given up, it may get past what crashed.
 		m.handle(lost)
 	}
+}
+
+// neededToStop reports whether the engine would never stop without a message, which
+// is sent only once. If it crashes every time, the actor is abandoned.
+func neededToStop(message mail.Message) bool {
+	switch message.(type) {
+	case mail.Halted, mail.CacheHalted, mail.Reaped, mail.Shutdown:
+		return true
+	}
+	return false
 }
 
 // open records an incident, and decides whether and when to restart.

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -203,6 +204,24 @@ func TestOwnCrashLosesNoMessage(t *testing.T) {
 		crash-join -> recovering [incident(engine) request.Begin scheduler.Halt Status]`)
 	play(t, `
 		crash-effect -> failed [incident(engine) request.Abort StopScheduler request.Interrupted StopCache worker.Stop Status]`)
+}
+
+// thirdCrash is the word of the third crash in a row on one message.
+func thirdCrash(lost string) mail.Message {
+	return mail.Crashed{Lost: mail.Crashed{Lost: mail.Crashed{Lost: words[lost]}}}
+}
+
+func TestStopsEvenIfEachMessageOfTheShutdownCrashesThrice(t *testing.T) {
+	crashing := maps.Clone(words)
+	for _, word := range []string{"halted", "cache-halted", "shutdown", "worker-reaped", "keeper-reaped"} {
+		crashing[word] = thirdCrash(word)
+	}
+	script.Play(t, newSupervisor(), crashing, started+`
+		halted        -> failed   [incident(engine) request.Abort StopScheduler request.Interrupted cache.Halt worker.Stop Status]
+		cache-halted  -> failed   [StopCache]
+		shutdown      -> stopping [request.Abort Status]
+		worker-reaped -> stopping [keeper.Stop]
+		keeper-reaped -> stopped  [Status]`)
 }
 
 func TestGivesUpOnAChildThatCannotBeKilled(t *testing.T) {
