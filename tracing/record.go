@@ -102,11 +102,11 @@ type Record struct {
 	Detail Detail
 }
 
-// OnlyForChecker reports whether the record is a note that has nothing but token
-// ids. Arrived, Advanced and Placed tell the rest, so whoever keeps records can skip it.
+// OnlyForChecker reports whether the record is a note that has nothing new but token
+// ids. Arrived, Enqueued, Advanced and Placed tell the rest, so whoever keeps records can skip it.
 func (r *Record) OnlyForChecker() bool {
 	switch r.Detail.(type) {
-	case *Prompted, *Delivered, *Found:
+	case *Prompted, *Submitted, *Delivered, *Found:
 		return true
 	}
 	return false

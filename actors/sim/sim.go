@@ -142,6 +142,10 @@ func (w *world) run() {
 		if !w.clock.advance() || w.clock.now-w.progressAt > patience {
 			w.fail(fmt.Sprintf("hang: %d requests make no progress and the engine is %s", len(w.clients), w.status.State), nil)
 		}
+		if w.recorder.Dropped() > 0 {
+			// The recorder hides these, and one would leave the catalog or the audit blind.
+			w.fail("panic: the catalog or the simulator missed a record", nil)
+		}
 	}
 }
 

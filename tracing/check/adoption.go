@@ -10,6 +10,8 @@ import (
 // distrust is the latest note of one [tracing.Distrust].
 type distrust struct {
 	number uint64
+	// request is the one whose row had non-finite logits, or nil.
+	request *request
 	// names has those of a distrusted request's blocks.
 	names map[messages.Hash]bool
 }
@@ -18,9 +20,31 @@ type distrust struct {
 func (c *Checker) followDistrust(note *tracing.Distrusted) {
 	d := &distrust{number: note.Number, names: map[messages.Hash]bool{}}
 	c.distrust[note.Distrust] = d
-	if r := c.requests[note.Request]; r != nil {
-		for _, link := range r.chain {
-			d.names[link.content.Hash] = true
+	s := c.inFlight(note.Step)
+	if s == nil {
+		return
+	}
+	for _, r := range s.requests {
+		if r.number == note.Request {
+			d.request = r
+			d.add(r.chain)
+			d.add(s.departed[r])
+		}
+	}
+}
+
+func (d *distrust) add(chain []link) {
+	for _, link := range chain {
+		d.names[link.content.Hash] = true
+	}
+}
+
+// extendDistrust follows a commit by r. A row has read the blocks of the step before
+// it, even if those are committed only after it has reported.
+func (c *Checker) extendDistrust(r *request) {
+	for _, d := range c.distrust {
+		if d.request == r {
+			d.add(r.chain)
 		}
 	}
 }

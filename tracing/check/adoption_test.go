@@ -74,6 +74,46 @@ var adoptionFaults = []fault{
 		takenOver, bothRanks(tracing.Worker, tracing.Ready, &tracing.Returned{ID: 1}), kept(0), census(3, 4)),
 }
 
+// In these, request 1 of [story] has a second step, in which a worker finds non-finite logits.
+var (
+	secondStep = slices.Concat(
+		note(&tracing.Blocks{Action: tracing.Allocate, Owner: first, Blocks: []tracing.Block{{ID: 5, Index: 2, Pages: []messages.Page{5}}}}),
+		note(&tracing.Blocks{
+			Action: tracing.Allocate, Owner: first, Group: messages.Window, Blocks: []tracing.Block{{ID: 6, Index: 2, Pages: []messages.Page{6}}},
+		}),
+		note(&tracing.Planned{Step: &messages.Step{ID: 2, Epoch: 1, Generation: 1, Rows: []messages.Row{{
+			Request: 1, Position: 32, Tokens: []int32{32},
+			Tables: [messages.MaxGroups]messages.Table{{FirstBlock: 2, Pages: []messages.Page{5}}, {FirstBlock: 2, Pages: []messages.Page{6}}},
+		}}}}))
+	leavesUnderSecondStep = slices.Concat(actOn(tracing.Owner{Actor: tracing.Step, ID: 2}, tracing.Hold, 1, 2, 3, 4, 5, 6),
+		actOn(first, tracing.Release, 1, 2, 3, 4, 5, 6), note(&tracing.Displaced{Request: 1, Gone: true}))
+	spoiledRow = tracing.Distrust{Scope: tracing.DistrustRequest, Request: 1, Step: 2}
+	nonFinite  = child(tracing.Worker, 0, tracing.Ready, &tracing.Distrusted{Distrust: spoiledRow})
+	rowForgot  = note(&tracing.Forgot{Distrust: spoiledRow})
+)
+
+var nonFiniteFaults = []fault{
+	breaks(keptIsTrusted, "blocks that gave non-finite logits stay findable", cached, secondStep, nonFinite, rowForgot),
+	breaks(keptIsTrusted, "so do those of a request that has left", cached, secondStep, leavesUnderSecondStep, nonFinite, rowForgot),
+	breaks(keptIsTrusted, "so do those that are committed after the report",
+		computed, secondStep, nonFinite, publishes(1, 1, namesOf(story())), rowForgot),
+}
+
+func TestTryThatNoSchedulerNotedHasReadNoCache(t *testing.T) {
+	third := func(detail tracing.Detail) script {
+		return script{{Actor: tracing.Request, ID: 3, From: tracing.Recovering, Detail: detail}}
+	}
+	passes := slices.Concat(note(&tracing.Planned{Step: &messages.Step{ID: 2, Epoch: 1, Generation: 1, CanaryTokens: 64}}),
+		child(tracing.Worker, 0, tracing.Ready, &tracing.Returned{ID: 2}), note(&tracing.Stepped{Step: 2}))
+	hit, culprit := slices.Concat(cached, hits(story(), 1, 2, 4)), third(&tracing.Ended{Culprit: true})
+	if violations := play(hit, third(&tracing.Submitted{}), passes, culprit); len(violations) > 0 {
+		t.Error(violations[0])
+	}
+	if violations := play(hit, passes, culprit); len(violations) != 1 || violations[0].Invariant != int(blameIsProven) {
+		t.Errorf("with no new try, got %v", violations)
+	}
+}
+
 // play returns the violations of some records.
 func play(records ...script) (violations []*tracing.Violation) {
 	c := New()

@@ -248,6 +248,7 @@ func (c *Checker) commit(detail *tracing.Blocks, blocks []*block) *tracing.Viola
 			return violation
 		}
 		r.chain = chain
+		c.extendDistrust(r)
 	}
 	for i, b := range blocks {
 		switch {

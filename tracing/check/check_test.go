@@ -170,7 +170,7 @@ func bothChoices(change func(fourth *messages.Row)) script {
 }
 
 func TestEachFaultIsNamedAtItsOwnRecordAndChangesNothing(t *testing.T) {
-	all := slices.Concat(faults, halfGoodRecords, contentFaults, adoptionFaults)
+	all := slices.Concat(faults, halfGoodRecords, contentFaults, adoptionFaults, nonFiniteFaults)
 	for _, f := range all {
 		t.Run(f.name, func(t *testing.T) {
 			c, last := New(), len(f.script)-1

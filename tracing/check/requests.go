@@ -162,6 +162,11 @@ func (c *Checker) displace(detail *tracing.Displaced) *tracing.Violation {
 	if violation := c.judgeDisplace(r, detail); violation != nil {
 		return violation
 	}
+	if r.placed && r.step != nil {
+		for _, s := range c.steps {
+			s.keepChain(r)
+		}
+	}
 	if r.placed {
 		c.countPlaced(r, -1)
 	}

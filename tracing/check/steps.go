@@ -15,6 +15,16 @@ type step struct {
 	// given and reported say, for each rank, whether it has been given the step and
 	// whether it has reported it.
 	given, reported []bool
+	// departed has the chain of each request that has left under it.
+	departed map[*request][]link
+}
+
+// keepChain notes the chain of a request that is leaving, since its row may yet spoil it.
+func (s *step) keepChain(r *request) {
+	if s.departed == nil {
+		s.departed = map[*request][]link{}
+	}
+	s.departed[r] = r.chain
 }
 
 func (c *Checker) plan(frame *messages.Step) *tracing.Violation {

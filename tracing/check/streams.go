@@ -41,6 +41,8 @@ func (c *Checker) checkStream(record *tracing.Record) *tracing.Violation {
 	switch detail := record.Detail.(type) {
 	case *tracing.Prompted:
 		s.sequence = &sequence{prompt: detail}
+	case *tracing.Submitted:
+		s.evidence = evidence{canaries: c.canaries}
 	case *tracing.Advanced:
 		if s.sequence == nil {
 			s.delivered += detail.Delivered

@@ -36,19 +36,16 @@ type Catalog struct {
 	// running names the committed blocks of each request that is running or parked.
 	running map[uint64][]*tracing.Content
 	// distrust has what has been distrusted and not yet forgotten.
-	distrust map[tracing.Distrust]distrust
-}
-
-// distrust is the latest note of one [tracing.Distrust].
-type distrust struct {
-	number uint64
-	// contents names the blocks that a distrusted request had.
-	contents []*tracing.Content
+	distrust map[tracing.Distrust]*distrust
+	// newestStep is the number of the newest step in flight, or 0 if there is none.
+	newestStep uint64
+	// departures has the requests that left under a step that is still in flight.
+	departures []departure
 }
 
 // New returns an empty catalog.
 func New() *Catalog {
-	return &Catalog{running: map[uint64][]*tracing.Content{}, distrust: map[tracing.Distrust]distrust{}}
+	return &Catalog{running: map[uint64][]*tracing.Content{}, distrust: map[tracing.Distrust]*distrust{}}
 }
 
 // Observe implements [tracing.List].
@@ -59,19 +56,22 @@ func (c *Catalog) Observe(record *tracing.Record) {
 	case *tracing.Blocks:
 		c.changeBlocks(detail)
 	case *tracing.Began:
+		c.endStep(c.newestStep)
 		if !detail.Adopts {
 			c.empty(detail.Pages)
 		}
 	case *tracing.Found:
 		c.running[detail.Request] = slices.Clip(detail.Contents)
 	case *tracing.Displaced:
-		delete(c.running, detail.Request)
+		c.depart(detail.Request)
+	case *tracing.Planned:
+		c.newestStep = detail.Step.ID
+	case *tracing.Stepped:
+		c.endStep(detail.Step)
 	case *tracing.Distrusted:
-		c.distrust[detail.Distrust] = distrust{number: detail.Number, contents: c.running[detail.Request]}
+		c.noteDistrust(detail)
 	case *tracing.Forgot:
-		if detail.Number >= c.distrust[detail.Distrust].number {
-			delete(c.distrust, detail.Distrust)
-		}
+		c.endDistrust(detail)
 	}
 }
 
@@ -130,5 +130,6 @@ func (c *Catalog) changeBlocks(detail *tracing.Blocks) {
 func (c *Catalog) extendRunning(owner tracing.Owner, b *tracing.Block) {
 	if owner.Actor == tracing.Request && b.Index == len(c.running[owner.ID]) {
 		c.running[owner.ID] = append(c.running[owner.ID], b.Content)
+		c.extendDistrust(owner.ID, b.Content)
 	}
 }

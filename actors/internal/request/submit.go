@@ -6,6 +6,7 @@ import (
 	"troupe/actors/internal/chain"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
+	"troupe/tracing"
 )
 
 // begin submits the request, with all it has produced, to an epoch's scheduler.
@@ -31,6 +32,7 @@ func (t *requestState) begin(epoch uint64) {
 	t.Epoch = epoch
 	t.submitted = true
 	t.drafts = nil
+	t.Note(t.out, &tracing.Submitted{})
 	enqueue := mail.Enqueue{Job: job}
 	if !t.awaitsCredit {
 		enqueue.Next = new(t.next())

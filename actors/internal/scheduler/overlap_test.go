@@ -138,6 +138,18 @@ func TestSecondStepHoldsTheBlocksOfARequestThatHasLeft(t *testing.T) {
 	}
 }
 
+func TestNonFiniteLogitsCoverBlocksThatAreCommittedAfterTheirReport(t *testing.T) {
+	p := newPipeline(t, 1000)
+	p.start(100, permit)
+	prompt := p.machine.jobs[1].Tokens.Prompt
+	p.distrust(tracing.Distrust{Scope: tracing.DistrustRequest, Request: 1, Step: p.sent[1].ID})
+	p.report(picks(1))
+	p.restart()
+	if hit := p.resubmit(&job{Job: p.job(prompt)}); p.committed == 0 || hit != 0 {
+		t.Errorf("%d blocks were committed, and %d spoiled tokens were found", p.committed, hit)
+	}
+}
+
 func TestOnlyTheOldestStepGetsStrikes(t *testing.T) {
 	p := newPipeline(t, 1000)
 	p.start(10, mail.Next{})

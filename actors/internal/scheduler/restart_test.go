@@ -124,6 +124,19 @@ func TestNonFiniteLogitsThatNoSchedulerHeardOfAreForgotten(t *testing.T) {
 	r.expectResumed(spoiled, 20)
 }
 
+func TestNonFiniteLogitsCoverARequestThatLeftUnderItsStep(t *testing.T) {
+	r := withPools(t, 2*chunkPages, 2*chunkPages)
+	spoiled := words(500)
+	r.enqueue(spoiled)
+	r.advance(4)
+	r.send(mail.Leave{Request: r.made})
+	r.distrust(tracing.Distrust{Scope: tracing.DistrustRequest, Request: r.made, Step: r.step.ID})
+	r.restart()
+	if hit := r.serve(spoiled, 1); hit != 0 {
+		t.Errorf("%d spoiled tokens were found", hit)
+	}
+}
+
 // BenchmarkRebuild is a new cache's start, with the checker, from a full pool in
 // which the blocks were last used in another order than they were made in.
 func BenchmarkRebuild(b *testing.B) {
