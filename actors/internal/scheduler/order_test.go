@@ -211,3 +211,21 @@ func TestOneStepBringsOnlySoManyOptions(t *testing.T) {
 		t.Errorf("the steps had %v rows, not %v", rows, want)
 	}
 }
+
+func TestStreamGetsTheBudgetOfAnImageThatWasPreempted(t *testing.T) {
+	const pages = 2 * chunkPages
+	r := withPools(t, pages, 0)
+	stream := r.submitOne(words(100), 0)
+	image := r.job(words(9000))
+	image.Priority = 1
+	image.Images = []messages.Image{{Start: 4095, Tokens: 4096}}
+	r.send(mail.Enqueue{Job: image, Next: &mail.Next{}})
+	r.advance(1)
+	// The next step is the image's alone. This preempts it, and still does not fit.
+	r.submitOne(words(layout.CapacityTokens(pages, 1)), 0)
+	r.advance(1)
+	if r.step == nil {
+		t.Fatal("the scheduler rests, though a stream could run")
+	}
+	r.expectTokens(map[uint64]int{stream: 1, image.Request: 0})
+}

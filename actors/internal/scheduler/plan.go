@@ -17,6 +17,8 @@ type plan struct {
 	solo *job
 	// preempted is set once a running job has made way for another.
 	preempted bool
+	// dropped is set once a job has been taken out of the step again.
+	dropped bool
 	// overlaps is set if a step is in flight.
 	overlaps bool
 	// givenUp is set once such a plan has met something that must wait for that step.
@@ -49,6 +51,7 @@ func (p *plan) drop(j *job) {
 	if at := slices.IndexFunc(p.shares, func(s share) bool { return s.job == j }); at >= 0 {
 		p.tokens += p.shares[at].tokens
 		p.shares = slices.Delete(p.shares, at, at+1)
+		p.dropped = true
 	}
 }
 
@@ -77,6 +80,9 @@ func (m *Machine) plan() {
 		m.inFlight[0].exclusive = true
 	case len(p.shares) > 0:
 		m.dispatch(p)
+	case p.dropped:
+		// Others may have been left out for its image, and nothing else would wake them.
+		m.plan()
 	case !p.overlaps:
 		m.Move(m.out, noWork, nil)
 	}
