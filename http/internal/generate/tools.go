@@ -16,6 +16,8 @@ type Tool struct {
 	Parameters  jsonvalue.Value
 	// Strict means that its arguments must fit Parameters even if the call is not forced.
 	Strict bool
+	// Custom means that the client takes its calls as free text. To the model it is a function.
+	Custom bool
 }
 
 // ToolChoice says whether the model may or must call a tool.

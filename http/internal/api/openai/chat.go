@@ -25,31 +25,16 @@ type chatDelta struct {
 	ToolCalls []toolCall `json:"tool_calls,omitempty"`
 }
 
-type toolCall struct {
-	// Index is set in a stream only.
-	Index    *int         `json:"index,omitempty"`
-	ID       string       `json:"id,omitempty"`
-	Type     string       `json:"type,omitempty"`
-	Function functionCall `json:"function"`
-}
-
-type functionCall struct {
-	Name      string `json:"name,omitempty"`
-	Arguments string `json:"arguments"`
-}
-
-func newToolCall(name string) toolCall {
-	return toolCall{ID: wire.NewID("chatcmpl-tool-"), Type: "function", Function: functionCall{Name: name}}
-}
-
 type chatReply struct {
 	reply
 	// forced means that tool_choice demands a call, and named that it says which.
 	forced, named bool
 	// echo starts each choice's content.
 	echo string
-	// calls counts the calls that each choice has streamed.
-	calls []int
+	// customNames is the set of the request's custom tools.
+	customNames map[string]bool
+	// calls follows the calls that each choice streams.
+	calls []callWriter
 	// decoders spell the tokens in each choice's logprobs.
 	decoders []tokenizer.Decoder
 }
@@ -59,6 +44,7 @@ func Chat(s *generate.Service, x *wire.Exchange) (err error) {
 	r := &chatReply{reply: newReply(s, x, "chatcmpl-", "chat.completion")}
 	chat, options := readChat(x.Body), readChatOptions(s, x)
 	r.forced, r.named = chat.ForcesCall(), chat.ToolChoice == generate.ToolNamed
+	r.customNames = customNames(chat.Tools)
 	r.countsReasoning = s.ParsesReasoning()
 	if last := len(chat.Messages) - 1; x.Body.Get("echo").Bool(false) && last >= 0 && chat.Messages[last].Role == "assistant" {
 		r.echo = chat.Messages[last].PlainText()
@@ -72,7 +58,8 @@ func Chat(s *generate.Service, x *wire.Exchange) (err error) {
 	}
 	r.decoders = slices.Repeat([]tokenizer.Decoder{r.newDecoder()}, options.Choices)
 	if r.streamed {
-		r.Object, r.calls = "chat.completion.chunk", make([]int, options.Choices)
+		r.Object = "chat.completion.chunk"
+		r.calls = slices.Repeat([]callWriter{{customNames: r.customNames}}, options.Choices)
 		return r.stream(x, r.sendDelta)
 	}
 	deltas, err := r.run.Whole()
@@ -111,15 +98,7 @@ func (r *chatReply) ending(delta generate.Delta) ending {
 }
 
 func (r *chatReply) message(delta generate.Delta) chatMessage {
-	message := chatMessage{Role: "assistant", ToolCalls: []toolCall{}}
-	for _, event := range delta.Events {
-		switch event.Kind {
-		case parser.CallName:
-			message.ToolCalls = append(message.ToolCalls, newToolCall(event.Text))
-		case parser.CallArguments:
-			message.ToolCalls[len(message.ToolCalls)-1].Function.Arguments += event.Text
-		}
-	}
+	message := chatMessage{Role: "assistant", ToolCalls: wholeCalls(delta.Events, r.customNames)}
 	if reasoning := parser.Join(delta.Events, parser.Reasoning); reasoning != "" {
 		message.Reasoning = &reasoning
 	}
@@ -139,16 +118,13 @@ func (r *chatReply) sendDelta(events *wire.Events, delta generate.Delta) {
 		opening := r.chunkChoice(chatDelta{Role: "assistant", Content: &r.echo}, noTokens)
 		events.Send("", r.withIDs(r.chunk(opening, len(delta.Prompt), 0), "prompt_token_ids", delta.Prompt))
 	}
-	changes := make([]chatDelta, len(delta.Events))
-	for i, event := range delta.Events {
-		changes[i] = r.eventDelta(delta.Choice, event)
-	}
+	changes := r.changes(delta)
 	if len(changes) == 0 {
 		if delta.Finish == nil && len(delta.Scores) == 0 && !r.tokenIDs {
 			return
 		}
 		changes = []chatDelta{{}}
-		if r.calls[delta.Choice] == 0 {
+		if r.calls[delta.Choice].count == 0 {
 			changes[0].Content = new("")
 		}
 	}
@@ -161,19 +137,25 @@ func (r *chatReply) sendDelta(events *wire.Events, delta generate.Delta) {
 	}
 }
 
-func (r *chatReply) eventDelta(choice int, event parser.Event) chatDelta {
-	var call toolCall
-	switch event.Kind {
-	case parser.Content:
-		return chatDelta{Content: &event.Text}
-	case parser.Reasoning:
-		return chatDelta{Reasoning: event.Text}
-	case parser.CallName:
-		r.calls[choice]++
-		call = newToolCall(event.Text)
-	case parser.CallArguments:
-		call.Function.Arguments = event.Text
+// changes returns what the delta's events add to the message, in order.
+func (r *chatReply) changes(delta generate.Delta) (changes []chatDelta) {
+	calls := &r.calls[delta.Choice]
+	addCalls := func(parts []toolCall) {
+		for _, part := range parts {
+			changes = append(changes, chatDelta{ToolCalls: []toolCall{part}})
+		}
 	}
-	call.Index = new(r.calls[choice] - 1)
-	return chatDelta{ToolCalls: []toolCall{call}}
+	for _, event := range delta.Events {
+		addCalls(calls.add(event))
+		switch event.Kind {
+		case parser.Content:
+			changes = append(changes, chatDelta{Content: &event.Text})
+		case parser.Reasoning:
+			changes = append(changes, chatDelta{Reasoning: event.Text})
+		}
+	}
+	if delta.Finish != nil {
+		addCalls(calls.end())
+	}
+	return changes
 }

@@ -3,6 +3,7 @@ package openai
 import (
 	"cmp"
 
+	"troupe/http/internal/api/customtool"
 	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
@@ -16,10 +17,9 @@ func readChat(body *wire.Field) *generate.Chat {
 		chat.Messages = append(chat.Messages, readMessage(message.Required()))
 	}
 	for tool := range body.Get("tools").NotEmpty().Items(generate.MaxTools) {
-		tool.Get("type").OneOf("function")
-		chat.Tools = append(chat.Tools, read.Tool(tool.Get("function").Required(), "parameters"))
+		chat.Tools = append(chat.Tools, readTool(tool))
 	}
-	read.OpenAIToolChoice(chat, body, read.FunctionName)
+	read.OpenAIToolChoice(chat, body, read.ChatToolName)
 	chat.Effort = body.Get("reasoning_effort").Text()
 
 	chat.Continue = body.Get("continue_final_message").Bool(false)
@@ -39,11 +39,25 @@ func readMessage(field *wire.Field) generate.Message {
 	}
 	read.Content(&message, field.Get("content"), read.OpenAIPart)
 	for call := range field.Get("tool_calls").Items(generate.MaxParts) {
-		call.Accept("type", "index")
-		function := call.Get("function").Required()
-		message.Calls = append(message.Calls, read.Call(call.Get("id"), function.Get("name"), function.Get("arguments")))
+		message.Calls = append(message.Calls, readCall(call))
 	}
 	return message
+}
+
+func readTool(field *wire.Field) generate.Tool {
+	if field.Get("type").OneOf("function", "custom") == "custom" {
+		return customtool.Read(field.Get("custom").Required())
+	}
+	return read.Tool(field.Get("function").Required(), "parameters")
+}
+
+func readCall(field *wire.Field) generate.Call {
+	field.Accept("type", "index")
+	if custom := field.Get("custom"); custom.Set() {
+		return generate.Call{ID: field.Get("id").Text(), Name: custom.Get("name").Required().Text(), Arguments: customtool.ReadArguments(custom)}
+	}
+	function := field.Get("function").Required()
+	return read.Call(field.Get("id"), function.Get("name"), function.Get("arguments"))
 }
 
 // readOptions reads what chat and completions share.

@@ -56,14 +56,14 @@ func OpenAIToolChoice(chat *generate.Chat, body *wire.Field, readName func(tool 
 	}
 }
 
-// FunctionName is [OpenAIToolChoice]'s readName for an API whose tools are all functions.
-func FunctionName(tool *wire.Field) string {
-	tool.Get("type").OneOf("function")
+// ChatToolName is [OpenAIToolChoice]'s readName for chat.
+func ChatToolName(tool *wire.Field) string {
+	tool.Get("type").OneOf("function", "custom")
 	return toolName(tool).Required().ShortText(maxNameBytes)
 }
 
 func toolName(tool *wire.Field) *wire.Field {
-	return tool.Get("function").Get("name").Or(tool.Get("name"))
+	return tool.Get("function").Or(tool.Get("custom")).Get("name").Or(tool.Get("name"))
 }
 
 // allowedTools reads a choice that narrows the tools to call, while the model sees all.

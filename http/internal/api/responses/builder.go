@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"troupe/http/internal/api/customtool"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
 	"troupe/http/internal/jsonvalue"
@@ -53,7 +54,7 @@ type builder struct {
 	kind parser.Kind
 	text strings.Builder
 	// custom is set while the open item is a call of a custom tool, whose input is the text.
-	custom *customInput
+	custom *customtool.Input
 }
 
 func (b *builder) stream(events *wire.Events) error {
@@ -92,7 +93,7 @@ func (b *builder) add(delta generate.Delta) error {
 		case b.open.Type == searchCall: // It has no event for a delta.
 			b.text.WriteString(piece.Text)
 		case b.custom != nil:
-			b.addText(b.custom.add(piece.Text))
+			b.addText(b.custom.Add(piece.Text))
 		default:
 			b.addText(piece.Text)
 		}
@@ -140,7 +141,7 @@ func (b *builder) openCall(tool callee) {
 	case customCall:
 		b.open.ID = wire.NewID("ctc_")
 		b.open.Input = new("")
-		b.custom = &customInput{}
+		b.custom = &customtool.Input{}
 	case searchCall:
 		b.open.ID = wire.NewID("tsc_")
 		b.open.Name = ""
@@ -158,7 +159,7 @@ func (b *builder) closeItem(status string) {
 	}
 	switch {
 	case b.custom != nil:
-		b.addText(b.custom.end())
+		b.addText(b.custom.End())
 		*b.open.Input = b.text.String()
 		b.sendText("done", event{Input: b.open.Input})
 	case b.open.Type == searchCall:

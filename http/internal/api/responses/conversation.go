@@ -188,3 +188,7 @@ func errNotStored(param, what, id string) error {
 	return wire.Errorf(http.StatusNotFound, param, "the %s %.300q is not stored: it never was, or it was deleted, "+
 		"or it made room for newer ones, or the server has restarted; %s", what, id, sendHistory)
 }
+
+func objectOf(key string, value jsonvalue.Value) jsonvalue.Value {
+	return jsonvalue.NewObject(jsonvalue.Member{Key: key, Value: value})
+}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"troupe/http/internal/api/customtool"
 	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
@@ -35,9 +36,7 @@ func readItem(chat *generate.Chat, tools *toolbox, item *wire.Field) {
 		call.Name = readFlatName(item)
 		addCall(chat, call)
 	case customCall:
-		input := item.Get("input").Required()
-		input.Text() // Checks its type.
-		addCall(chat, generate.Call{ID: item.Get("call_id").Text(), Name: readFlatName(item), Arguments: objectOf(customKey, input.Value())})
+		addCall(chat, generate.Call{ID: item.Get("call_id").Text(), Name: readFlatName(item), Arguments: customtool.ReadArguments(item)})
 	case "function_call_output", "custom_tool_call_output":
 		result := generate.Message{Role: "tool", CallID: item.Get("call_id").Text()}
 		read.Content(&result, item.Get("output"), readPart)

@@ -1,9 +1,9 @@
 package responses
 
 import (
-	"fmt"
 	"strings"
 
+	"troupe/http/internal/api/customtool"
 	"troupe/http/internal/api/read"
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/generate"
@@ -146,13 +146,13 @@ func (t *toolbox) readNamespace(chat *generate.Chat, field *wire.Field) {
 }
 
 func (t *toolbox) readTool(chat *generate.Chat, namespace string, field *wire.Field) {
-	function := read.Tool(field.Get("function").Or(field), "parameters")
-	tool := callee{namespace: namespace, name: function.Name, callType: functionCall}
 	if field.Get("type").OneOf("function", "custom") == "custom" {
-		tool.callType = customCall
-		makeCustom(&function, field.Get("format"))
+		function := customtool.Read(field)
+		t.add(chat, callee{namespace: namespace, name: function.Name, callType: customCall}, function, field)
+		return
 	}
-	t.add(chat, tool, function, field)
+	function := read.Tool(field.Get("function").Or(field), "parameters")
+	t.add(chat, callee{namespace: namespace, name: function.Name, callType: functionCall}, function, field)
 }
 
 // add offers function for the tool that field declares. A tool that comes again, as in
@@ -175,18 +175,6 @@ func (t *toolbox) add(chat *generate.Chat, tool callee, function generate.Tool, 
 	} else {
 		t.flatNames[tool.name] = function.Name
 	}
-}
-
-// makeCustom gives a custom tool its one parameter, and shows the model its grammar.
-func makeCustom(function *generate.Tool, format *wire.Field) {
-	function.Parameters = customParameters
-	if format.Get("type").OneOf("text", "grammar") == "text" {
-		return
-	}
-	syntax := format.Get("syntax").OneOf("lark", "regex")
-	grammar := fmt.Sprintf("The input must match this %s grammar:\n%s", syntax, format.Get("definition").Required().Text())
-	describe(function, description(*function), grammar)
-	format.Warn("the grammar of a custom tool is shown to the model, but not enforced", function.Name)
 }
 
 func description(tool generate.Tool) string {

@@ -1,4 +1,4 @@
-package responses
+package customtool
 
 import (
 	"strings"
@@ -6,33 +6,20 @@ import (
 	"troupe/http/internal/jsonvalue"
 )
 
-// customKey is the one parameter of the function that stands for a custom tool.
-const customKey = "input"
-
-// customParameters is that function's schema.
-var customParameters = objectOf("type", jsonvalue.NewString("object")).
-	With("properties", objectOf(customKey, objectOf("type", jsonvalue.NewString("string")))).
-	With("required", jsonvalue.NewArray(jsonvalue.NewString(customKey))).
-	With("additionalProperties", jsonvalue.NewBool(false))
-
-func objectOf(key string, value jsonvalue.Value) jsonvalue.Value {
-	return jsonvalue.NewObject(jsonvalue.Member{Key: key, Value: value})
-}
-
 // usualOpening starts the arguments of a model that keeps to the schema.
-const usualOpening = `{"` + customKey + `":"`
+const usualOpening = `{"` + inputKey + `":"`
 
-// customInput takes the free text of a custom tool's call out of its arguments, which
+// Input takes the free text of a custom tool's call out of its arguments, which
 // the parser gives as compact JSON.
-type customInput struct {
+type Input struct {
 	// arguments is the JSON so far.
 	arguments strings.Builder
 	// decodedBytes is how much of the string after [usualOpening] has been returned.
 	decodedBytes int
 }
 
-// add returns the text that piece adds to the input, as far as that is known yet.
-func (c *customInput) add(piece string) string {
+// Add returns the text that piece adds to the input, as far as that is known yet.
+func (c *Input) Add(piece string) string {
 	c.arguments.WriteString(piece)
 	quoted, usual := strings.CutPrefix(c.arguments.String(), usualOpening)
 	if !usual {
@@ -63,9 +50,9 @@ func wholeCharacters(quoted string) (bytes int) {
 	return bytes
 }
 
-// end returns what add has not. If the model chose other keys, the input is their only
+// End returns what [Input.Add] has not. If the model chose other keys, the input is their only
 // string, or else all the JSON, so that nothing which it wrote is lost.
-func (c *customInput) end() string {
+func (c *Input) End() string {
 	if strings.HasPrefix(c.arguments.String(), usualOpening) {
 		return ""
 	}
@@ -73,8 +60,8 @@ func (c *customInput) end() string {
 	switch members := arguments.Members(); {
 	case len(members) == 0:
 		return ""
-	case arguments.Get(customKey).Kind() == jsonvalue.String:
-		return arguments.Get(customKey).Text()
+	case arguments.Get(inputKey).Kind() == jsonvalue.String:
+		return arguments.Get(inputKey).Text()
 	case len(members) == 1 && members[0].Value.Kind() == jsonvalue.String:
 		return members[0].Value.Text()
 	}

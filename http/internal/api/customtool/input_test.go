@@ -1,11 +1,11 @@
-package responses
+package customtool
 
 import (
 	"strings"
 	"testing"
 )
 
-func TestCustomInputIsTheSameHoweverItIsCut(t *testing.T) {
+func TestInputIsTheSameHoweverItIsCut(t *testing.T) {
 	for arguments, want := range map[string]string{
 		`{"input":"*** a\n\"b\" \\u \u0001 猫"}`: "*** a\n\"b\" \\u \x01 猫",
 		`{"input":"a","path":"b"}`:              "a",
@@ -15,17 +15,17 @@ func TestCustomInputIsTheSameHoweverItIsCut(t *testing.T) {
 		`{}`:                                    "",
 	} {
 		for cut := range arguments {
-			var input customInput
-			if got := input.add(arguments[:cut]) + input.add(arguments[cut:]) + input.end(); got != want {
+			var input Input
+			if got := input.Add(arguments[:cut]) + input.Add(arguments[cut:]) + input.End(); got != want {
 				t.Errorf("%s cut at %d gives %q, want %q", arguments, cut, got, want)
 			}
 		}
-		var input customInput
+		var input Input
 		var got strings.Builder
 		for _, character := range arguments {
-			got.WriteString(input.add(string(character)))
+			got.WriteString(input.Add(string(character)))
 		}
-		if got.WriteString(input.end()); got.String() != want {
+		if got.WriteString(input.End()); got.String() != want {
 			t.Errorf("%s in single characters gives %q, want %q", arguments, &got, want)
 		}
 	}
