@@ -50,6 +50,30 @@ func TestFieldsThatAreReadAreNotNamed(t *testing.T) {
 	equal(t, "the log", f.log.String(), "")
 }
 
+func TestFieldsThatAreReadAndHaveNoEffectAreNamed(t *testing.T) {
+	f := serve(t, func(s *setup) {
+		s.model.ReasoningParser = ""
+		s.model.PriorityScheduling = false
+	})
+	const capped = hello + `,"max_tokens":9`
+	f.post(chatPath, hello+`,"reasoning_effort":"none","priority":0`).has(http.StatusOK)
+	f.post(messagesPath, capped+`,"thinking":{"type":"disabled"}`).has(http.StatusOK)
+	equal(t, "the log of requests that ask for nothing", f.log.String(), "")
+
+	for _, test := range []struct{ path, members, name string }{
+		{chatPath, hello + `,"reasoning_effort":"low"`, "reasoning_effort"},
+		{responsesPath, `"input":"a","reasoning":{"effort":"low"}`, "reasoning.effort"},
+		{messagesPath, capped + `,"thinking":{"type":"enabled","budget_tokens":5}`, "thinking.type"},
+		{chatPath, hello + `,"priority":-1`, "priority"},
+		{textPath, `"prompt":"a","stream":true,"prompt_logprobs":0`, "prompt_logprobs"},
+		{responsesPath, `"input":"a","include":["reasoning.encrypted_content"]`, "reasoning.encrypted_content"},
+		{messagesPath, capped + `,"system":[{"type":"image","source":{"type":"url","url":"data:,"}}]`, "system"},
+	} {
+		f.post(test.path, test.members).has(http.StatusOK)
+		contains(t, f.log.String(), "route="+test.path+" names="+test.name+" ")
+	}
+}
+
 func TestWarningsComeAtABoundedRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log := &logBuffer{}

@@ -44,3 +44,6 @@ func (m *Model) MaxLogprobs() int { return m.config.MaxLogprobs }
 
 // ParsesReasoning reports whether reasoning is told from content.
 func (m *Model) ParsesReasoning() bool { return m.config.ReasoningParser != "" }
+
+// SchedulesByPriority reports whether [Options.Priority] orders the queue.
+func (m *Model) SchedulesByPriority() bool { return m.config.PriorityScheduling }

@@ -17,6 +17,9 @@ func readSystem(field *wire.Field) string {
 	var system generate.Message
 	read.Content(&system, field, readTextOrImage)
 	system.Parts = slices.DeleteFunc(system.Parts, func(part generate.Part) bool { return strings.HasPrefix(part.Text, billingPrefix) })
+	if slices.ContainsFunc(system.Parts, func(part generate.Part) bool { return part.ImageURL != "" }) {
+		field.Warn("left out images where only text is read", field.Path())
+	}
 	return system.PlainText()
 }
 

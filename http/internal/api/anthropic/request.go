@@ -51,6 +51,7 @@ func readOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 	options := read.Options(s.Model, x)
 	options.LowerMaxTokens = true
 	read.MaxTokens(&options, body.Get("max_tokens").Required())
+	read.CheckThinking(s.Model, body.Get("thinking").Get("type"), "disabled")
 	read.ThinkingBudget(&options, body.Get("thinking").Get("budget_tokens"))
 	read.Stops(&options, body.Get("stop_sequences"))
 	read.Format(&options, body.Get("output_config").Get("format").Or(body.Get("output_format")))

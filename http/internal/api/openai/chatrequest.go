@@ -73,6 +73,8 @@ func readOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 	if body.Get("stream").Bool(false) {
 		if options.Sampling.PromptLogprobs.Top > 0 {
 			field.Fail("cannot be streamed; set stream to false")
+		} else if field.Set() {
+			field.Warn("ignored what only a whole reply has", field.Path())
 		}
 		options.Sampling.PromptLogprobs = messages.Scoring{}
 	}
@@ -83,6 +85,7 @@ func readChatOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 	body := x.Body
 	options := readOptions(s, x)
 	read.MaxTokens(&options, body.Get("max_completion_tokens").Or(body.Get("max_tokens")))
+	read.CheckThinking(s.Model, body.Get("reasoning_effort"), "none")
 	options.HideReasoning = !body.Get("include_reasoning").Bool(true)
 
 	scoring := read.Scoring(s.Model, body.Get("top_logprobs"))

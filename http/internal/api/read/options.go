@@ -38,7 +38,7 @@ func Options(m *generate.Model, x *wire.Exchange) generate.Options {
 		KeepSpecial: !body.Get("skip_special_tokens").Bool(true),
 		Truncation:  readTruncation(body),
 		CacheSalt:   body.Get("cache_salt").NotEmpty().ShortText(maxSaltBytes),
-		Priority:    body.Get("priority").Int(0, math.MinInt, math.MaxInt),
+		Priority:    readPriority(m, body.Get("priority")),
 	}
 	thinking := body.Get("thinking_token_budget")
 	ThinkingBudget(&o, thinking)

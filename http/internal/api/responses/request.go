@@ -34,6 +34,7 @@ func readOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 	options.KeepsText = true
 	options.LowerMaxTokens = true
 	read.MaxTokens(&options, body.Get("max_output_tokens"))
+	read.CheckThinking(s.Model, body.Get("reasoning").Get("effort"), "none")
 	read.Stops(&options, body.Get("stop"))
 	read.Format(&options, body.Get("text").Get("format"))
 	if body.Get("truncation").OneOf("disabled", "auto") == "auto" {
@@ -43,6 +44,7 @@ func readOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 		if extra.Text() == "message.output_text.logprobs" {
 			extra.Fail("asks for logprobs, which this route does not give; use /v1/chat/completions")
 		}
+		extra.Warn("left out what include asks for, which only a hosted service has", extra.Text())
 	}
 	return options
 }
