@@ -142,7 +142,9 @@ func TestBadFilesAreRefusedByCause(t *testing.T) {
 	whole := sample(t, "jpeg 420")
 	for want, data := range map[string][]byte{
 		"is empty":                  nil,
-		"HEIC":                      []byte("\x00\x00\x00\x18ftypheic"),
+		"HEIC images":               []byte("\x00\x00\x00\x18ftypheic"),
+		"AVIF images":               []byte("\x00\x00\x00\x20ftypavif"),
+		"video files":               []byte("\x00\x00\x00\x20ftypisom"),
 		"HTML":                      []byte("<!doctype html>"),
 		"send a PNG, JPEG":          []byte("%PDF-1.7"),
 		"TIFF image cannot be read": sample(t, "tiff")[:200],

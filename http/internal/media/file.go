@@ -10,6 +10,7 @@ import (
 	"image/gif"
 	"image/png"
 	"io"
+	"strings"
 
 	"github.com/jsummers/gobmp"
 	"golang.org/x/image/tiff"
@@ -75,11 +76,18 @@ func inspect(data []byte) (file, error) {
 
 // describe names the files that are most often sent by mistake.
 func describe(data []byte) string {
-	switch start := string(data[:min(len(data), 8)]); {
+	// A container has the type of its first box at byte 4, and then its brand.
+	switch start := string(data[:min(len(data), 12)]); {
 	case start == "":
 		return "the image is empty"
-	case len(start) == 8 && start[4:] == "ftyp":
-		return "HEIC, AVIF and video files are not supported"
+	case strings.Index(start, "ftypavi") == 4:
+		// github.com/gen2brain/avif runs libavif as WebAssembly, which Go cannot interrupt.
+		// A garbage collection would stop every stream until the image was decoded.
+		return "AVIF images are not supported"
+	case strings.Index(start, "ftyphei") == 4:
+		return "HEIC images are not supported"
+	case strings.Index(start, "ftyp") == 4:
+		return "HEIF, AVIF and video files are not supported"
 	case start[0] == '<':
 		return "the data is HTML or SVG, not a bitmap"
 	}
