@@ -23,6 +23,7 @@ var (
 		`org/mini --limit-mm-per-prompt.image 4 --mm-processor-kwargs {"max_soft_tokens":560} --generation-config vllm`,
 		"org/mini --revision main --served-model-name org/mini llm --uvicorn-log-level=info --kv-cache-dtype fp8 --load-format fastsafetensors",
 		"org/mini --enable-expert-parallel --enable-ep-weight-filter --enable-prefix-caching --enable-chunked-prefill " + ranks(2),
+		"org/mini --quantization int8_per_channel_weight_only --gpu-memory-utilization 0.90 --enforce-eager",
 		`org/mini --default-chat-template-kwargs {"enable_thinking":false} --kv-transfer-config {"kv_connector":"SimpleCPUOffloadConnector",` +
 			`"kv_role":"kv_both","kv_connector_extra_config":{"cpu_bytes_to_use_per_rank":4000000,"lazy_offload":false}}`,
 	}
