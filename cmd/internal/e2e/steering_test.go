@@ -100,7 +100,7 @@ func (s *server) checkStrictTools() {
 	unenforceable := body{"name": "search", "parameters": body{"type": "object", "properties": body{"list": body{"contains": true}}}}
 	status, text := s.post(chatAPI.path, wish{question: "Hello", tools: append(strict, unenforceable)}.chat().String())
 	expect(s.t, "beside a strict tool: "+text, status, 200)
-	s.expectRefusal(chatAPI.path, wish{question: "Hello", tools: []body{unenforceable.with(body{"strict": true})}}.chat(), "contains")
+	s.expectRefusal(chatAPI.path, wish{question: "Hello", tools: []body{unenforceable.with(body{"strict": true})}}.chat(), "remove it; a tool whose strict is false")
 	s.expectRefusal(chatAPI.path, wish{question: "Hello", tools: strict}.chat().with(body{"allowed_token_ids": []int{5}}), "strict tools")
 }
 

@@ -38,7 +38,7 @@ func (r *Run) constraint(ctx context.Context) (constraint messages.Constraint, e
 		constraint, err = m.formatConstraint(ctx, r.options.Format, prompt)
 	case prompt.chat != nil && prompt.chat.limitsCalls():
 		constraint, err = m.grammars.CompileOptionalCalls(ctx, m.callSyntax(), prompt.chat.callable())
-		err = blameRefusal(err, "tools")
+		err = blameStrictTool(err)
 		if err == nil && !m.dialect.CallsAreTokens() {
 			constraint = m.afterReasoning(constraint, prompt)
 		}
@@ -74,9 +74,9 @@ func (m *Model) formatConstraint(ctx context.Context, format *Format, prompt Pro
 		return nil, err
 	}
 	if chat := prompt.chat; chat != nil && chat.leavesCallOpen() && !format.MayCall {
-		calls, err := m.compile(ctx, m.callFormat(chat))
+		calls, err := m.grammars.Compile(ctx, m.callFormat(chat).Spec)
 		if err != nil {
-			return nil, err
+			return nil, blameStrictTool(err)
 		}
 		constraint = grammar.Either(constraint, calls)
 	}
@@ -92,6 +92,15 @@ func (m *Model) compile(ctx context.Context, format *Format) (messages.Constrain
 func blameRefusal(err error, param string) error {
 	if errors.Is(err, grammar.ErrRefused) {
 		return invalid(param, "%s cannot be enforced: %v", param, err)
+	}
+	return err
+}
+
+// blameStrictTool is [blameRefusal] for calls that are not forced. Only a strict tool's
+// schema is enforced then.
+func blameStrictTool(err error) error {
+	if errors.Is(err, grammar.ErrRefused) {
+		return invalid("tools", "tools cannot be enforced: %v; a tool whose strict is false may have any schema", err)
 	}
 	return err
 }
