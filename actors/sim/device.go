@@ -27,6 +27,12 @@ const (
 // defects are those that may mend.
 var defects = []defect{faultsAlways, faultsUnderLoad, losesMemory, spoilsLogits, hangsAtStart}
 
+// These keys of [Report.Counts] count defects.
+const (
+	hungStarts    = "faults: start that hangs"
+	brokenDevices = "faults: device broken for good"
+)
+
 // device is the condition of a rank's device.
 type device struct {
 	// defect is empty if it works.
@@ -56,6 +62,9 @@ func (r *rank) breakDevice(times int) {
 		return
 	}
 	r.device = device{defect: oneOf(r.dice, defects...), mendsAfter: times}
+	if times == 0 {
+		r.report.Counts[brokenDevices]++
+	}
 	if times == 0 && r.dice.oneIn(8) {
 		r.device.defect = weightsChanged
 	}
@@ -74,6 +83,7 @@ func (r *rank) breakDevice(times int) {
 func (r *rank) keeperStarts() bool {
 	switch {
 	case r.device.shows(hangsAtStart):
+		r.report.Counts[hungStarts]++
 		r.keeper.hang()
 	case r.device.shows(weightsChanged):
 		r.keeper.say(&messages.Failure{Cause: string(weightsChanged), Permanent: true})
@@ -96,6 +106,7 @@ func (r *rank) startWorker() {
 	r.steps = nil
 	switch {
 	case r.device.shows(hangsAtStart):
+		r.report.Counts[hungStarts]++
 		r.worker.hang()
 	case r.device.shows(faultsAlways):
 		r.faultedAtStart = true

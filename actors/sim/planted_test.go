@@ -1,239 +1,27 @@
 package sim
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
+
+	"troupe/actors/sim/planted"
 )
-
-// edit replaces a piece of a machine's source. In with, PLANTED is true only
-// while that plant is being tried.
-type edit struct{ file, old, with string }
-
-// plant is a bug, and how the simulator must report it.
-type plant struct {
-	name, report string
-	edits        []edit
-}
-
-func breaks(invariant int) string { return fmt.Sprintf("invariant %d ", invariant) }
-
-const foreignHit = "invariant 6 (a hit is valid in every group) is broken: foreign content"
-
-var hashWithoutImages = edit{"chain/chain.go", "		data = binary.LittleEndian.AppendUint64(", "if PLANTED { continue }\n		data = binary.LittleEndian.AppendUint64("}
-
-var storesAreTrusted = edit{"cache/transfer.go", "isStore && len(c.steps) > 0", "isStore && len(c.steps) > 0 && !PLANTED"}
-
-var plants = []plant{
-	{"a lookup holds only when its group allocates", breaks(6), []edit{
-		{"blockgroup/table.go", "	first  int\n", "first int\nlate []*block\n"},
-		{"blockgroup/lookup.go", "	t.group.hold(b, t.owner)", `
-			if PLANTED && t.group.Kind == messages.Full { t.late = append(t.late, b) } else { t.group.hold(b, t.owner) }`},
-		{"blockgroup/table.go", "func (t *Table) Trim(end int) {", `
-			func (t *Table) HoldLate() {
-				for _, b := range t.late {
-					if b.state == tracing.Free { b.state = tracing.Held }
-					t.group.hold(b, t.owner)
-				}
-				t.late = nil
-			}
-			func (t *Table) Trim(end int) {
-				if end < t.End() { t.HoldLate() }`},
-		{"blockgroup/transfer.go", "	g := t.group\n", "t.HoldLate()\ng := t.group\n"},
-		{"cache/admit.go", "	c.markPoints(s, longest)", "s.tables[0].HoldLate()\nc.markPoints(s, longest)"},
-		{"cache/adopt.go", "	c.parked[running.Request] = s", "s.tables[0].HoldLate()\nc.parked[running.Request] = s"},
-	}},
-	{"a freed page is lost", breaks(1), []edit{
-		{"blockgroup/block.go", "	g.move(b, action, tracing.Owner{}, tracing.Free)", `
-			if PLANTED && action == tracing.Discard { g.shared.Free[b.tier] = g.shared.Free[b.tier][1:] }
-			g.move(b, action, tracing.Owner{}, tracing.Free)`},
-	}},
-	{"a cancelled request frees its blocks under a step", breaks(2), []edit{
-		{"cache/sequence.go", "	if s.step == nil {", "if s.step == nil || PLANTED {"},
-	}},
-	{"an epoch begins under the last one's step", breaks(2), []edit{
-		{"supervisor/restart.go", "	return quiet\n", "return quiet || PLANTED\n"},
-	}},
-	{"a request leaves without releasing", breaks(3), []edit{
-		{"cache/sequence.go", "		s.release()\n", "if !PLANTED || reason != Finished { s.release() }\n"},
-	}},
-	{"a failed copy is committed", breaks(4), []edit{
-		{"cache/transfer.go", "if outcome != mail.Committed {", "if outcome != mail.Committed && !PLANTED {"},
-	}},
-	{"the window slides one position early", breaks(5), []edit{
-		{"cache/sequence.go", "		table.Slide(", "if PLANTED { resumeAt = positions + 1 }\ntable.Slide("},
-	}},
-	{"a hit ends inside an image", breaks(6), []edit{
-		{"blockgroup/policy.go", "if !inside {", "if !inside || PLANTED {"},
-	}},
-	{"a rejected draft is committed", breaks(7), []edit{
-		{"scheduler/result.go", "		m.cache.Commit(j.kv, j.computed)",
-			"if PLANTED && len(result.Tokens) <= row.Drafts { m.cache.Commit(j.kv, j.computed+1) } else { m.cache.Commit(j.kv, j.computed) }"},
-	}},
-	{"a transfer ends with its first rank", breaks(8), []edit{
-		{"transfer/machine.go", "slices.Contains(m.reported, false)", "slices.Contains(m.reported, false) && !PLANTED"},
-	}},
-	{"a cancelled transfer ends at once", breaks(8), []edit{
-		{"transfer/machine.go", "			m.Move(out, cancel, nil)", `m.Move(out, cancel, nil)
-			if PLANTED { out.Send(mail.Scheduler(m.Epoch), mail.TransferEnded{Transfer: m.ID, Outcome: mail.Abandoned}) }`},
-	}},
-	{"a new worker is trusted to know the old one's slots", breaks(9), []edit{
-		{"scheduler/recover.go", "j.slotStarted = false", "j.slotStarted = j.slotStarted && PLANTED"},
-	}},
-	{"a retry forgets a delivered token", breaks(10), []edit{
-		{"request/submit.go", "	r := &t.Request\n", "if PLANTED && len(t.output) > 0 && t.constraint == nil { t.output = t.output[:len(t.output)-1] }\nr := &t.Request\n"},
-	}},
-	{"a chunk ends inside an image", breaks(11), []edit{
-		{"scheduler/budget.go", "wanted); inside {", "wanted); inside && !PLANTED {"},
-	}},
-	{"a step ends with rank 0", breaks(11), []edit{
-		{"scheduler/flight.go", "slices.Contains(f.reported, false)", "slices.Contains(f.reported, false) && !(PLANTED && f.reported[0])"},
-	}},
-	{"a refused request keeps its pins", breaks(12), []edit{
-		{"cache/admit.go", "		s.release()\n		c.refusal", "if !PLANTED { s.release() }\nc.refusal"},
-	}},
-	{"a reply takes a slot from one that has just one more", breaks(13), []edit{
-		{"scheduler/order.go", "a.choicesBefore < b.choicesBefore", "(a.choicesBefore < b.choicesBefore || PLANTED && a.choicesBefore == b.choicesBefore)"},
-	}},
-	{"a choice copies the tokens of another prompt", breaks(14), []edit{
-		{"scheduler/choices.go", "if other.Prompt != j.Prompt {", "if other.Prompt != j.Prompt && !PLANTED {"},
-	}},
-	{"choices do not wait for their prompt's scores", breaks(14), []edit{
-		{"scheduler/choices.go", "case m.waitsForPrompt(j):", "case m.waitsForPrompt(j) && !PLANTED:"},
-	}},
-	{"prompts share the budget whatever their priority", "unfair step", []edit{
-		{"scheduler/budget.go", "prompts[served].job.Priority == first.job.Priority", "(prompts[served].job.Priority == first.job.Priority || PLANTED)"},
-	}},
-	{"a request is convicted with no canary", breaks(15), []edit{
-		{"supervisor/canary.go", "	m.canaryOwed = true\n", "m.canaryOwed = true\nif PLANTED { m.canaryPassed() }\n"},
-	}},
-	{"a request that read the cache is accused", breaks(15), []edit{
-		{"request/blame.go", "case readCache:", "case readCache && !PLANTED:"},
-	}},
-	{"short canaries make up for a full one", "hang", []edit{
-		{"supervisor/canary.go", "!m.canaryOwed && m.serving() && msg.Epoch", "(!m.canaryOwed || PLANTED) && m.serving() && msg.Epoch"},
-	}},
-	{"a heartbeat extends a start", "hang", []edit{
-		{"child/start.go", "*progress == l.progress {", "*progress == l.progress && !PLANTED {"},
-	}},
-	{"a crash on Start is not reported", "hang", []edit{
-		{"child/life.go", "		l.out.Send(mail.Supervisor, failed)\n		l.out.Send(", "if PLANTED { return }\nl.out.Send(mail.Supervisor, failed)\nl.out.Send("},
-	}},
-	{"the hash leaves the tokens out, so another prompt hits", foreignHit, []edit{
-		{"chain/chain.go", "	for _, token := range content.Tokens {", "for _, token := range content.Tokens {\nif PLANTED { continue }"},
-	}},
-	{"the hash leaves the salt out", foreignHit, []edit{
-		{"chain/chain.go", "	return sha256.Sum256(", "if PLANTED { return sha256.Sum256(data) }\nreturn sha256.Sum256("},
-	}},
-	{"the hash leaves the image out", foreignHit, []edit{hashWithoutImages}},
-	{"blocks are named without their salt", breaks(4), []edit{
-		{"chain/chain.go", "content.Salt = root.Salt", "if !PLANTED { content.Salt = root.Salt }"},
-	}},
-	{"a draft is delivered in place of a pick", breaks(10), []edit{
-		{"request/output.go", "	t.drafts = result.Drafts", `
-			if PLANTED && row.Drafts >= advanced.Delivered { output.Tokens = row.Tokens[1:][:advanced.Delivered] }
-			t.drafts = result.Drafts`},
-	}},
-	{"the layout's window is one position short", breaks(5), []edit{
-		{"../../messages/layout.go", "	return max(0, position-", "if PLANTED { position++ }\nreturn max(0, position-"},
-	}},
-	{"stores that overlapped a device fault are trusted", breaks(16), []edit{storesAreTrusted}},
-	// No invariant sees these. The tags do.
-	{"the hash leaves the image out, and the checker is told no prompts", "wrong read", []edit{
-		hashWithoutImages,
-		{"../../tracing/check/check.go", "	switch record.Actor {", "if PLANTED && record.OnlyForChecker() { return nil }\nswitch record.Actor {"},
-	}},
-	{"stores that overlapped a device fault are trusted, by the checker too", "wrong read", []edit{
-		storesAreTrusted,
-		{"../../tracing/check/blocks.go", "		return c.judgeStore(b)", "if !PLANTED { return c.judgeStore(b) }"},
-	}},
-	{"a request that does not fit is never tried again", "hang", []edit{
-		{"scheduler/admit.go", "	reason = tracing.WaitKV\n", "reason = tracing.WaitKV\nif PLANTED && j.reason == reason { return reason }\n"},
-	}},
-}
-
-// plantedMain runs seeds until one gives the wanted report. On another seed, a
-// bug's side effects may trip a different check first.
-const plantedMain = `package main
-
-import (
-	"fmt"
-	"os"
-	"runtime/debug"
-	"strings"
-
-	"troupe/actors/sim"
-)
-
-func main() {
-	debug.SetGCPercent(%d)
-	for seed := range uint64(%d) {
-		if _, err := sim.Run(seed, %d); err != nil && strings.Contains(err.Error(), "failed: "+os.Args[2]) {
-			fmt.Println(err)
-			return
-		}
-	}
-}
-`
-
-// buildPlanted compiles the simulator with every plant through an overlay, so
-// that the shipped source has no switch for any.
-func buildPlanted(t *testing.T) (binary string) {
-	t.Helper()
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	internal, err := filepath.Abs("../internal")
-	check(err)
-	sources := map[string]string{filepath.Join(internal, "planted/main.go"): fmt.Sprintf(plantedMain, gcPercent, quickSeeds, quickRequests)}
-	for _, p := range plants {
-		for _, e := range p.edits {
-			path := filepath.Join(internal, e.file)
-			if sources[path] == "" {
-				source, err := os.ReadFile(path)
-				check(err)
-				sources[path] = string(source)
-			}
-			if count := strings.Count(sources[path], e.old); count != 1 {
-				t.Fatalf("%s: %s has %q %d times", p.name, e.file, e.old, count)
-			}
-			sources[path] = strings.Replace(sources[path], e.old, strings.ReplaceAll(e.with, "PLANTED", fmt.Sprintf("(plant == %q)", p.name)), 1)
-			pkg := filepath.Dir(e.file)
-			sources[filepath.Join(internal, pkg, "plant.go")] = "package " + filepath.Base(pkg) + "\nimport \"os\"\nvar plant = os.Args[1]\n"
-		}
-	}
-	folder, overlay := t.TempDir(), struct{ Replace map[string]string }{map[string]string{}}
-	for path, source := range sources {
-		overlay.Replace[path] = filepath.Join(folder, fmt.Sprint(len(overlay.Replace), ".go"))
-		check(os.WriteFile(overlay.Replace[path], []byte(source), 0o600))
-	}
-	listing, err := json.Marshal(overlay)
-	check(err)
-	check(os.WriteFile(filepath.Join(folder, "overlay.json"), listing, 0o600))
-	binary = filepath.Join(folder, "planted")
-	build := exec.Command("go", "build", "-overlay", filepath.Join(folder, "overlay.json"), "-o", binary, "../internal/planted")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	return binary
-}
 
 func TestQuickSeedsFindEveryPlantedBug(t *testing.T) {
-	binary := buildPlanted(t)
-	for _, p := range plants {
-		t.Run(p.name, func(t *testing.T) {
-			output, err := exec.Command(binary, p.name, p.report).CombinedOutput()
+	program := planted.Build(t, "./testdata/search")
+	for _, bug := range planted.Bugs {
+		t.Run(bug.Name, func(t *testing.T) {
+			search := exec.Command(program, "-report="+bug.Report,
+				fmt.Sprint("-seeds=", mostSeeds), fmt.Sprint("-requests=", quickRequests), fmt.Sprint("-gc-percent=", gcPercent))
+			search.Env = append(os.Environ(), planted.Variable+"="+bug.Name)
+			output, err := search.CombinedOutput()
 			headline, history, _ := strings.Cut(string(output), "\n")
 			t.Log(headline)
-			if err != nil || !strings.Contains(headline, "failed: "+p.report) || !strings.Contains(history, "history:") {
-				t.Errorf("want a report of %q with its history, got %v:\n%s", p.report, err, output)
+			if err != nil || !strings.Contains(headline, "failed: "+bug.Report) || !strings.Contains(history, "history:") {
+				t.Errorf("want a report of %q with its history, got %v:\n%s", bug.Report, err, output)
 			}
 		})
 	}

@@ -1,15 +1,18 @@
 package sim
 
 import (
+	"fmt"
 	"runtime/debug"
 	"testing"
 
 	"troupe/actors"
 )
 
-// The quick subset: the same seeds that must find every planted fault.
+// Every change to the engine deals the seeds anew. So a test that waits for something
+// rare goes on past the quick seeds until it has seen it, up to mostSeeds.
 const (
 	quickSeeds    = 150
+	mostSeeds     = 600
 	quickRequests = 150
 )
 
@@ -23,39 +26,47 @@ func TestMain(m *testing.M) {
 
 func TestQuickSeedsAreCleanAndReachEveryTransition(t *testing.T) {
 	total := NewReport()
-	for seed := range uint64(quickSeeds) {
-		report, err := Run(seed, quickRequests)
+	seeds := uint64(0)
+	for ; seeds < quickSeeds || seeds < mostSeeds && len(unseen(total)) > 0; seeds++ {
+		report, err := Run(seeds, quickRequests)
 		if err != nil {
 			t.Fatal(err)
 		}
 		total.Add(report)
 	}
-	t.Log("\n", total)
-	for _, name := range []string{
+	t.Logf("%d seeds:\n%s", seeds, total)
+	for _, what := range unseen(total) {
+		t.Errorf("never seen: %s", what)
+	}
+}
+
+// unseen lists what the simulator should be able to cause, and has not.
+func unseen(total *Report) (missing []string) {
+	counted := []string{
 		DeviceHits, HostHits, SplitHits, Preemptions, CancelledTransfers, AcceptedDrafts, SingledOut, CanariesLost, FirstMessageCrashes, GaveUp,
-		PriorityPreemptions, TurnPreemptions, ShortPrompts, SharedStarts, ChainedDrafts, InlineRuns, AdoptedBlocks,
-	} {
-		if total.Counts[name] == 0 {
-			t.Errorf("no %s happened", name)
-		}
+		PriorityPreemptions, TurnPreemptions, ShortPrompts, SharedStarts, ChainedDrafts, InlineRuns, AdoptedBlocks, hungStarts, brokenDevices,
 	}
 	for _, at := range []crashPoint{beforeTransition, halfway, inCheck, afterTransition, inEffect} {
-		if total.Counts["faults: panic "+string(at)] == 0 {
-			t.Errorf("no actor crashed %s", at)
+		counted = append(counted, "faults: panic "+string(at))
+	}
+	for _, name := range counted {
+		if total.Counts[name] == 0 {
+			missing = append(missing, name)
 		}
 	}
 	for _, rare := range []string{"supervisor on Born", "supervisor on Halted", "scheduler on Born", "transfer on Cancel", "keeper on Quiesce"} {
 		if total.Crashes[rare] == 0 {
-			t.Errorf("there was no crash of the %s", rare)
+			missing = append(missing, "a crash of the "+rare)
 		}
 	}
 	for _, table := range actors.Tables() {
 		for _, row := range table.Rows {
 			if total.Transitions[table.Actor][row] == 0 {
-				t.Errorf("no record of the %s row %v", table.Actor, row)
+				missing = append(missing, fmt.Sprintf("the %s row %v", table.Actor, row))
 			}
 		}
 	}
+	return missing
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
