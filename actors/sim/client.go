@@ -60,6 +60,9 @@ func (w *world) submitChoice(r *messages.Request, prompt *shared.Prompt, choices
 	c.expected, c.reason = reference(r)
 	w.clients[c.number] = c
 	w.report.Counts[Requests]++
+	if w.setting.CrashOneIn > 0 && w.chaos && w.troubled() {
+		w.report.Counts[RequestsAmidCrashes]++
+	}
 	w.tree.Submit(tree.Choice{Number: c.number, Request: *r, Prompt: prompt, Poison: c.poison}, c)
 	if d.oneIn(6) && !w.filledPool {
 		w.clock.after(d.upTo(oneOf(d, time.Millisecond, 20*time.Millisecond, 200*time.Millisecond)), func() {

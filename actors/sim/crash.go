@@ -61,6 +61,9 @@ func (p *probe) Handling(message mail.Message) {
 	p.handling = message
 	p.at = ""
 	w.transitioning = p
+	if _, seen := w.crashes[p.occasion()]; !seen {
+		w.crashes[p.occasion()] = 0
+	}
 	if !p.mayCrash() || !p.due() {
 		return
 	}
@@ -74,6 +77,8 @@ func (p *probe) Handling(message mail.Message) {
 		p.crash()
 	}
 }
+
+func (p *probe) occasion() occasion { return occasion{p.address.Actor, reflect.TypeOf(p.handling)} }
 
 // mayCrash reports whether the actor may panic now. One that does during the first
 // start ends the engine, so that is left to the runs that are meant to fail.
@@ -94,7 +99,7 @@ func (p *probe) due() bool {
 		_, repeats := crashed.FirstLost()
 		return repeats < p.mostRepeats() && w.dice.oneIn(5)
 	}
-	key := occasion{p.address.Actor, reflect.TypeOf(p.handling)}
+	key := p.occasion()
 	w.occasions[key]++
 	return w.dice.oneIn(w.setting.CrashOneIn * w.occasions[key])
 }
@@ -144,7 +149,7 @@ func (p *probe) crash() {
 func (p *probe) countCrash() {
 	w := p.world
 	w.report.Counts["faults: panic "+string(p.at)]++
-	w.report.Crashes[occasion{p.address.Actor, reflect.TypeOf(p.handling)}.String()]++
+	w.crashes[p.occasion()]++
 	switch p.handling.(type) {
 	case mail.Born, mail.Start:
 		w.report.Counts[FirstMessageCrashes]++

@@ -23,6 +23,8 @@ type faults struct {
 	refusedAction tracing.BlockAction
 	// occasions counts the messages of each kind on which an actor could have crashed.
 	occasions map[occasion]int
+	// crashes counts those on which it did. It has a key for each kind that was handled.
+	crashes map[occasion]int
 	// transitioning is the probe of the actor whose transition is the latest.
 	transitioning *probe
 	// brokenAfter is how many requests came before a device broke for good.
@@ -136,12 +138,12 @@ func (w *world) drawFault() fault {
 // as it first starts.
 func (w *world) troubleStart() {
 	w.chaos = !w.dice.oneIn(5)
-	if w.setting.Finale == finish || !w.dice.oneIn(6) {
+	if w.setting.Finale == finish || !w.dice.oneIn(4) {
 		return
 	}
 	w.doomed = true
-	if w.dice.oneIn(2) {
-		w.setting.CrashOneIn = 3
+	if !w.dice.oneIn(3) {
+		w.setting.CrashOneIn = 2
 	}
 	w.clock.after(w.dice.upTo(10*time.Millisecond), w.beginFinale)
 }

@@ -71,7 +71,7 @@ func drawSetting(d dice) setting {
 	s.ProgressTokens = oneOf(d, 32, 64, 4096)
 	s.Overlap = d.oneIn(2)
 	s.SparesKV = d.oneIn(4)
-	s.CrashOneIn = oneOf(d, 0, 20, 20, 6)
+	s.CrashOneIn = oneOf(d, 0, 20, 20, 6, 6, 3)
 	s.InlinePercent = oneOf(d, 100, 100, 50, 0)
 	s.ParallelPercent = oneOf(d, 0, 10, 50)
 	s.Layout = messages.Layout{

@@ -3,8 +3,8 @@
 //
 // One seed draws the configuration, the workload, every delay and every fault,
 // and replays exactly. Each KV slot carries a tag for what was written there, which
-// exposes wrong reads that the checker would pass. A run checks safety
-// throughout, and that everything finishes once its faults stop.
+// exposes wrong reads and wrongly kept blocks that the checker would pass. A run
+// checks safety throughout, and that everything finishes once its faults stop.
 package sim
 
 import (
@@ -25,7 +25,8 @@ type Report struct {
 	Counts map[string]int
 	// Transitions has the rows of the transition tables that were recorded.
 	Transitions map[tracing.Actor]map[tracing.Transition]int
-	// Crashes counts the panics of each kind of actor on each kind of message.
+	// Crashes counts the panics of each kind of actor on each kind of message that it
+	// has handled. The count is 0 if it never crashed on one.
 	Crashes map[string]int
 	// Digest covers all of every record, in order: equal digests are equal runs.
 	Digest uint64
@@ -42,6 +43,8 @@ const (
 	CancelledTransfers = "cancelled transfers"
 	AcceptedDrafts     = "accepted drafts"
 	SingledOut         = "requests singled out"
+	// RequestsAmidCrashes were sent while faults were on, panics in the actors included.
+	RequestsAmidCrashes = "requests sent amid crashes"
 	// CanariesLost counts the full canaries that did not pass.
 	CanariesLost = "canaries lost"
 	// FirstMessageCrashes counts the panics on an actor's Born or Start.
@@ -97,8 +100,19 @@ func (r *Report) String() string {
 	for _, name := range slices.Sorted(maps.Keys(r.Counts)) {
 		fmt.Fprintf(&text, "%12d  %s\n", r.Counts[name], name)
 	}
+	spared := r.spared()
+	fmt.Fprintf(&text, "actors crashed on %d of the %d kinds of message that they handled\n", len(r.Crashes)-len(spared), len(r.Crashes))
+	if len(spared) > 0 {
+		fmt.Fprintf(&text, "no crash of: %s\n", strings.Join(spared, ", "))
+	}
 	fmt.Fprintf(&text, "digest %016x\n", r.Digest)
 	return text.String()
+}
+
+// spared returns the keys of [Report.Crashes] that never had one.
+func (r *Report) spared() []string {
+	names := slices.Sorted(maps.Keys(r.Crashes))
+	return slices.DeleteFunc(names, func(name string) bool { return r.Crashes[name] > 0 })
 }
 
 // Failure is what a run found.
@@ -124,6 +138,9 @@ const patience = 15 * time.Minute
 func Run(seed uint64, requests int) (*Report, error) {
 	w := newWorld(seed, requests)
 	w.run()
+	for handled, crashes := range w.crashes {
+		w.report.Crashes[handled.String()] = crashes
+	}
 	if w.failure != nil {
 		return w.report, w.failure
 	}

@@ -49,6 +49,7 @@ func newWorld(seed uint64, requests int) *world {
 	w.audit = newAudit()
 	w.checker = check.New()
 	w.occasions = map[occasion]int{}
+	w.crashes = map[occasion]int{}
 	w.recorder = tracing.NewRecorder(w, func() time.Time { return time.Unix(0, int64(w.clock.now)).UTC() }, w)
 	return w
 }
