@@ -135,7 +135,7 @@ var engineBugs = []Bug{
 		{"../../messages/layout.go", "	return max(0, position-", "if PLANTED { position++ }\nreturn max(0, position-"},
 	}},
 	{"stores that overlapped a device fault are trusted", breaks(16), []edit{storesAreTrusted}},
-	// No invariant sees these. The tags do.
+	// The checker passes these three. The simulator's own checks find them.
 	{"the hash leaves the image out, and the checker is told no prompts", "wrong read", []edit{
 		hashWithoutImages,
 		{"../../tracing/check/check.go", "	switch record.Actor {", "if PLANTED && record.OnlyForChecker() { return nil }\nswitch record.Actor {"},
