@@ -165,6 +165,11 @@ func (e *Engine) WaitReady(ctx context.Context) (capacity Capacity, err error) {
 	return capacity, errors.Join(err, waited)
 }
 
+// RequestPages returns the device pages that a request of so many tokens needs at its end.
+func (e *Engine) RequestPages(tokens int) int {
+	return e.config.Layout.PeakPages(tokens, cache.PeakChunk(nil, e.config.Setup.DraftTokens))
+}
+
 // Healthy is true from the first start until recovery gives up or draining begins,
 // except while the engine has had work and done none for 15 worker timeouts.
 func (e *Engine) Healthy() bool {

@@ -82,10 +82,14 @@ func Bool(target *bool) Value {
 
 // Off is a switch that turns its target off.
 func Off(target *bool) Value {
-	return Custom(Switch, func(word string) error {
+	value := Custom(Switch, func(word string) error {
 		*target = word != "true"
 		return nil
 	})
+	if !*target {
+		value.initial = "on"
+	}
+	return value
 }
 
 // Text is any one word.
@@ -177,7 +181,7 @@ func ParseSeconds(word string, least time.Duration) (time.Duration, error) {
 
 // List is several words, or one JSON list of strings. Empty words are dropped.
 func List(target *[]string) Value {
-	return Value{shape: Many, set: func(words []string) error {
+	return Value{shape: Many, initial: strings.Join(*target, " "), set: func(words []string) error {
 		*target = slices.Clone(words)
 		if len(words) == 1 && strings.HasPrefix(strings.TrimSpace(words[0]), "[") {
 			if json.Unmarshal([]byte(words[0]), target) != nil {

@@ -196,7 +196,7 @@ func (c *Client) retry(ctx context.Context, attempts int, try func() (advanced b
 			// The hub counts whole seconds, so a little is added.
 			wait = min(wait+refused.retryAfter, longestPause)
 		}
-		c.Logger.Warn("trying the hub again", "in", wait, "cause", err)
+		c.Logger.Warn("trying the hub again", "in", wait, "wait_seconds", wait.Seconds(), "cause", err)
 		if err := pause(ctx, wait); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package hub
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 )
 
@@ -90,4 +91,13 @@ func (r repository) fetchSmallFiles(ctx context.Context, attempts int) (Snapshot
 		return snapshot, nil // The ref stays with the snapshot from which an offline start can serve.
 	}
 	return snapshot, r.saveRef(listed.Commit)
+}
+
+// CommitOf returns the hub's commit from which a folder's files came, or "" if the folder
+// is not a snapshot in a hub cache.
+func CommitOf(folder string) string {
+	if name := filepath.Base(folder); commitID.MatchString(name) {
+		return name
+	}
+	return ""
 }

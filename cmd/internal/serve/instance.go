@@ -62,8 +62,7 @@ func Start(ctx context.Context, s *settings.Settings, listener net.Listener, log
 	}
 	in.ContextTokens = contextTokens(s, capacity.Tokens, logger)
 	in.api.Open(in.ContextTokens)
-	logger.Info("loaded the model", "device", capacity.Device, "ranks", s.Setup().Ranks(),
-		"max_model_len", in.ContextTokens, "device_pages", capacity.DevicePages, "host_pages", capacity.HostPages)
+	in.logCapacity(capacity, s.Setup().Ranks())
 	return in, nil
 }
 

@@ -71,6 +71,7 @@ func prepareAndStart(ctx context.Context, s *settings.Settings, listener net.Lis
 	if _, err := Prepare(ctx, s, logger); err != nil {
 		return nil, err
 	}
+	logLaunch(s, logger)
 	return Start(ctx, s, listener, logger)
 }
 
