@@ -35,6 +35,9 @@ type Incident struct {
 	Outcome Outcome `json:"outcome"`
 	// RecoverySeconds is the time so far while the incident is open.
 	RecoverySeconds float64 `json:"recovery_seconds"`
+	// PauseSeconds is the longest silence that it caused any client. That begins at the last
+	// token before the fault, so it covers a hang, and ends at the first token after it.
+	PauseSeconds float64 `json:"pause_seconds"`
 	// RequestsTouched counts the requests that it interrupted.
 	RequestsTouched int `json:"requests_touched"`
 	// Requests lists the first of those.
@@ -82,9 +85,9 @@ type Touched struct {
 	TraceID string `json:"trace_id"`
 }
 
-// Request sums up one choice of one reply.
+// Request sums up one choice of one reply, or a request that was refused.
 type Request struct {
-	// Number is the engine's, and unlike [Request.ID] is unique.
+	// Number is unique, unlike [Request.ID]. It is the engine's, but for a refusal.
 	Number uint64 `json:"number"`
 	// ID is that of the reply.
 	ID string `json:"id"`
@@ -94,10 +97,18 @@ type Request struct {
 	TraceID string `json:"trace_id"`
 	// Arrived is when the HTTP request came.
 	Arrived time.Time `json:"arrived"`
-	// State is that of its actor.
+	// Route is the pattern that its path matched, or "none".
+	Route string `json:"route"`
+	// State is that of its actor, or "refused".
 	State string `json:"state"`
 	// Reason is empty until the request has its ending.
 	Reason string `json:"reason"`
+	// Outcome is empty until then, too.
+	Outcome RequestOutcome `json:"outcome"`
+	// Status is the HTTP status of a refusal, or 0.
+	Status int `json:"status,omitempty"`
+	// Refusal says why it was refused, or is empty.
+	Refusal string `json:"refusal,omitempty"`
 	// PromptTokens is the length of its prompt.
 	PromptTokens int `json:"prompt_tokens"`
 	// CachedTokens is how much of that came from either tier.
@@ -110,9 +121,30 @@ type Request struct {
 	Restarts int `json:"restarts"`
 	// FirstTokenSeconds is 0 until there is a token.
 	FirstTokenSeconds float64 `json:"first_token_seconds"`
+	// LongestGapSeconds is the longest silence after a token, the present one included.
+	LongestGapSeconds float64 `json:"longest_gap_seconds"`
+	// SilentSeconds runs from its last token, or its arrival, to now. It is 0 once it has ended.
+	SilentSeconds float64 `json:"silent_seconds"`
+	// Stalls counts its long gaps, the present one included.
+	Stalls int `json:"stalls"`
 	// Seconds runs from its arrival to its ending, or to now.
 	Seconds float64 `json:"seconds"`
 }
+
+// RequestOutcome says how a request ended.
+type RequestOutcome string
+
+// The outcomes of a request.
+const (
+	// RequestFinished got its whole reply.
+	RequestFinished RequestOutcome = "finished"
+	// RequestAborted lost its client, or was cut short by a shutdown.
+	RequestAborted RequestOutcome = "aborted"
+	// RequestFailed was taken, and then ended with an error.
+	RequestFailed RequestOutcome = "failed"
+	// RequestRefused was turned away before it had any output.
+	RequestRefused RequestOutcome = "refused"
+)
 
 // Span is a period of time in a request's life, as its trace has it.
 type Span struct {
@@ -126,6 +158,8 @@ type Span struct {
 	Error string `json:"error,omitempty"`
 	// Attributes describe it.
 	Attributes map[string]string `json:"attributes,omitempty"`
+	// Links has the trace ids of the restarts that touched it, or of a stall's cause.
+	Links []string `json:"links,omitempty"`
 	// Events are spans of no length.
 	Events []Span `json:"events,omitempty"`
 	// Children lie within it.
