@@ -145,6 +145,8 @@ type Began struct {
 	// Adopts is set if each block that was findable is about to be adopted or lost.
 	// Otherwise every page is free.
 	Adopts bool
+	// LostBlocks counts the blocks that were findable, unless [Began.Adopts] is set.
+	LostBlocks [messages.Tiers][messages.MaxGroups]int
 	// Overlap is set if a step may be planned while another is in flight.
 	Overlap bool
 }

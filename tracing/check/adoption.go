@@ -12,13 +12,18 @@ type distrust struct {
 	number uint64
 	// request is the one whose row had non-finite logits, or nil.
 	request *request
+	// epoch is that of the first note since this was last forgotten.
+	epoch uint64
 	// names has those of a distrusted request's blocks.
 	names map[messages.Hash]bool
 }
 
 // followDistrust takes a worker's or the supervisor's note of spoiled KV.
-func (c *Checker) followDistrust(note *tracing.Distrusted) {
-	d := &distrust{number: note.Number, names: map[messages.Hash]bool{}}
+func (c *Checker) followDistrust(epoch uint64, note *tracing.Distrusted) {
+	d := &distrust{number: note.Number, epoch: epoch, names: map[messages.Hash]bool{}}
+	if earlier := c.distrust[note.Distrust]; earlier != nil {
+		d.epoch = earlier.epoch
+	}
 	c.distrust[note.Distrust] = d
 	s := c.inFlight(note.Step)
 	if s == nil {
@@ -164,7 +169,9 @@ func (c *Checker) judgeTrust(b *block) *tracing.Violation {
 		return nil
 	}
 	for what, d := range c.distrust {
-		if d.covers(what.Scope, b) {
+		// A note of this epoch may have come after the cache read the catalog. The
+		// supervisor then replaces that cache before it serves.
+		if d.epoch < c.number && d.covers(what.Scope, b) {
 			return broken(keptIsTrusted, 0, b, "block %d was adopted, though it is distrusted", b.id)
 		}
 	}

@@ -140,7 +140,7 @@ func (c *Checker) Check(record *tracing.Record) *tracing.Violation {
 
 func (c *Checker) check(record *tracing.Record) *tracing.Violation {
 	if note, ok := record.Detail.(*tracing.Distrusted); ok {
-		c.followDistrust(note)
+		c.followDistrust(record.Epoch, note)
 	}
 	switch record.Actor {
 	case tracing.Request:

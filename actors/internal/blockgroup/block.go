@@ -26,8 +26,10 @@ type block struct {
 	private bool
 	// forgotten blocks never become findable, and nor do copies of them.
 	forgotten bool
-	// wantsStore is set while the block waits in [Group.unstored].
+	// wantsStore is set while the block waits for the host tier.
 	wantsStore bool
+	// queued is set while it is in [Group.unstored], which may be for longer.
+	queued bool
 
 	// idle is set while the block is in its tier's eviction order.
 	idle bool

@@ -210,3 +210,19 @@ func TestStoreThatOverlappedALostStepIsMadeAgain(t *testing.T) {
 		t.Errorf("%d blocks were queued again", g.Unstored())
 	}
 }
+
+func TestStoreQueueStaysShortWhileTheHostTakesNothing(t *testing.T) {
+	g, table := start(t, messages.Full)
+	for request := range uint64(100) {
+		table.Release()
+		g.Evict(messages.Device, 6)
+		table = g.compute(request+2, 6)
+	}
+	if queued := len(g.unstored); queued > 3*g.Unstored() {
+		t.Errorf("%d blocks are queued, of which %d still exist", queued, g.Unstored())
+	}
+	store := g.Store(1, g.Unstored())
+	store.Arrive()
+	store.Publish()
+	g.expect("HHHHHH cccccc")
+}

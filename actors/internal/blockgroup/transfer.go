@@ -35,10 +35,30 @@ func (g *Group) considerStore(b *block) {
 		return
 	}
 	if host := &g.tiers[messages.Host]; host.find(b.Content) == nil && host.private[b.Content.Hash] == nil {
-		b.wantsStore = true
-		g.unstoredBlocks++
-		g.unstored = append(g.unstored, b)
+		g.queueStore(b)
 	}
+}
+
+func (g *Group) queueStore(b *block) {
+	b.wantsStore = true
+	g.unstoredBlocks++
+	if b.queued {
+		return
+	}
+	// Stores empty the queue, but none starts while the host tier has no room.
+	if len(g.unstored) > 2*g.unstoredBlocks {
+		g.pruneStores()
+	}
+	b.queued = true
+	g.unstored = append(g.unstored, b)
+}
+
+// pruneStores takes the blocks that no longer want a store out of the queue.
+func (g *Group) pruneStores() {
+	for _, b := range g.unstored {
+		b.queued = b.wantsStore
+	}
+	g.unstored = slices.DeleteFunc(g.unstored, func(b *block) bool { return !b.queued })
 }
 
 func beingCopied(b *block) bool {
@@ -63,6 +83,7 @@ func (g *Group) Store(transfer uint64, blocks int) *Copy {
 		b := g.unstored[0]
 		g.unstored[0] = nil
 		g.unstored = g.unstored[1:]
+		b.queued = false
 		if b.wantsStore {
 			g.dropStore(b)
 			g.hold(b, c.owner)

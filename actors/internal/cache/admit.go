@@ -168,5 +168,8 @@ func (c *Cache) sparePages() int {
 	for _, s := range c.sequences {
 		pages -= c.promisedPages(s)
 	}
+	for _, place := range c.parked {
+		pages -= place.promisedPages
+	}
 	return pages
 }

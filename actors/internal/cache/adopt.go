@@ -24,6 +24,7 @@ func (c *Cache) adopt(snapshot *catalog.Snapshot) {
 		c.freeAround(tier, snapshot.Taken[tier])
 	}
 	c.makeUsable(messages.Device, c.Pages[messages.Device])
+	c.makeUsable(messages.Host, c.ResidentHostPages)
 	for _, running := range snapshot.Running {
 		c.park(running)
 	}
@@ -44,15 +45,27 @@ func (c *Cache) freeAround(tier messages.Tier, taken []bool) {
 	c.usablePages[tier] = end
 }
 
-// park holds what a request that was running needs to go on. Its window is worth
-// nothing to anyone else, so the first request to come back would evict it.
-func (c *Cache) park(running tracing.Found) {
+// parked is the place of a request that was running when the last epoch ended.
+type parked struct {
+	// sequence holds its blocks.
+	sequence *Sequence
+	// promisedPages is what its admission will need besides.
+	promisedPages int
+}
+
+// park holds what a request that was running needs to go on. Requests come back in
+// any order, and one that was only waiting would otherwise evict its window and take its room.
+func (c *Cache) park(running catalog.Running) {
 	c.note(&tracing.Parked{Request: running.Request})
 	s := c.newSequence(&mail.Job{Request: running.Request, Contents: running.Contents})
 	s.hold(running.Contents)
 	c.keep(s, s.committed, blockgroup.Point)
-	c.parked[running.Request] = s
+	s.admittedTokens = max(running.Tokens, len(running.Contents)*messages.BlockTokens+1)
+	c.parked[running.Request] = parked{sequence: s, promisedPages: c.loadPages(s) + c.promisedPages(s)}
 }
+
+// Parked counts the requests from the last epoch that have neither come back nor ended.
+func (c *Cache) Parked() int { return len(c.parked) }
 
 func (c *Cache) parkedRequests() []uint64 { return slices.Sorted(maps.Keys(c.parked)) }
 
@@ -60,11 +73,11 @@ func (c *Cache) parkedRequests() []uint64 { return slices.Sorted(maps.Keys(c.par
 // ended. Its blocks are then the last to be evicted, like a preempted request's.
 // For any other request it does nothing.
 func (c *Cache) Unpark(request uint64) {
-	s := c.parked[request]
-	if s == nil {
+	place, ok := c.parked[request]
+	if !ok {
 		return
 	}
-	s.release()
+	place.sequence.release()
 	delete(c.parked, request)
 	c.refusal = refusal{}
 	c.note(&tracing.Displaced{Request: request, Gone: true})

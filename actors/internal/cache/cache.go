@@ -21,6 +21,9 @@ type Config struct {
 	Ranks  int
 	// Pages is the size of each tier. Host pages become usable with [mail.HostGrew].
 	Pages [messages.Tiers]int
+	// ResidentHostPages counts those that some keeper of each rank has pinned. Their memory
+	// outlives it, and a copy pins what it needs, so they are usable at once.
+	ResidentHostPages int
 	// MaxStepTokens, MaxStepRows and DraftTokens are the limits of a step.
 	MaxStepTokens, MaxStepRows, DraftTokens int
 	// Overlap is set if the workers take a step while another runs, and chained rows.
@@ -48,7 +51,7 @@ type Cache struct {
 	// sequences has the admitted requests, by number.
 	sequences map[uint64]*Sequence
 	// parked has the requests from the last epoch that have not come back yet.
-	parked map[uint64]*Sequence
+	parked map[uint64]parked
 	// steps has those in flight, oldest first.
 	steps []*step
 	// refusal is the last admission, if it failed and nothing has come back since.
@@ -67,7 +70,7 @@ type Cache struct {
 func newCache(epoch uint64, config Config) *Cache {
 	c := &Cache{
 		Config: config, epoch: epoch,
-		sequences: map[uint64]*Sequence{}, parked: map[uint64]*Sequence{}, transfers: map[uint64]*transfer{},
+		sequences: map[uint64]*Sequence{}, parked: map[uint64]parked{}, transfers: map[uint64]*transfer{},
 	}
 	for kind, policy := range blockgroup.Policies(config.Layout) {
 		group := blockgroup.Config{

@@ -51,15 +51,16 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 
 func (m *Machine) start(out *machine.Out) {
 	snapshot := m.catalog.Snapshot()
-	if !snapshot.KeepsAny() {
-		// Began says so in one record, where a list of all that is lost may be long.
-		snapshot = &catalog.Snapshot{Distrust: snapshot.Distrust, LastBlock: snapshot.LastBlock}
-	}
 	c := m.Cache
-	m.Move(out, begin, &tracing.Began{
+	began := &tracing.Began{
 		Layout: c.Layout, Ranks: c.Ranks, Pages: c.Pages, Adopts: snapshot.KeepsAny(), Overlap: c.Overlap,
 		MaxStepTokens: c.MaxStepTokens, MaxStepRows: c.MaxStepRows, DraftTokens: c.DraftTokens,
-	})
+	}
+	if !began.Adopts {
+		// Began says so in one record, where a list of all that is lost may be long.
+		began.LostBlocks = snapshot.DropLost()
+	}
+	m.Move(out, begin, began)
 	out.Check()
 	c.Use(out)
 	c.adopt(snapshot)

@@ -26,6 +26,7 @@ import (
 
 // Catalog is a [tracing.List]. It is safe for concurrent use.
 type Catalog struct {
+	// mu guards the fields below.
 	mu sync.Mutex
 	// tiers has the published blocks.
 	tiers [messages.Tiers]tier
@@ -33,8 +34,8 @@ type Catalog struct {
 	uses uint64
 	// lastBlock is the highest number that a block has had.
 	lastBlock tracing.BlockID
-	// running names the committed blocks of each request that is running or parked.
-	running map[uint64][]*tracing.Content
+	// running has each request that is running or parked, by number.
+	running map[uint64]Running
 	// distrust has what has been distrusted and not yet forgotten.
 	distrust map[tracing.Distrust]*distrust
 	// newestStep is the number of the newest step in flight, or 0 if there is none.
@@ -45,7 +46,7 @@ type Catalog struct {
 
 // New returns an empty catalog.
 func New() *Catalog {
-	return &Catalog{running: map[uint64][]*tracing.Content{}, distrust: map[tracing.Distrust]*distrust{}}
+	return &Catalog{running: map[uint64]Running{}, distrust: map[tracing.Distrust]*distrust{}}
 }
 
 // Observe implements [tracing.List].
@@ -60,8 +61,12 @@ func (c *Catalog) Observe(record *tracing.Record) {
 		if !detail.Adopts {
 			c.empty(detail.Pages)
 		}
+	case *tracing.Placed:
+		c.running[detail.Request] = Running{Request: detail.Request, Tokens: detail.Tokens}
 	case *tracing.Found:
-		c.running[detail.Request] = slices.Clip(detail.Contents)
+		request := c.running[detail.Request]
+		request.Contents = slices.Clip(detail.Contents)
+		c.running[detail.Request] = request
 	case *tracing.Displaced:
 		c.depart(detail.Request)
 	case *tracing.Planned:
@@ -128,8 +133,9 @@ func (c *Catalog) changeBlocks(detail *tracing.Blocks) {
 // extendRunning follows a commit. Every group commits the same names, so only the
 // first to commit a block adds one.
 func (c *Catalog) extendRunning(owner tracing.Owner, b *tracing.Block) {
-	if owner.Actor == tracing.Request && b.Index == len(c.running[owner.ID]) {
-		c.running[owner.ID] = append(c.running[owner.ID], b.Content)
+	if request := c.running[owner.ID]; owner.Actor == tracing.Request && b.Index == len(request.Contents) {
+		request.Contents = append(request.Contents, b.Content)
+		c.running[owner.ID] = request
 		c.extendDistrust(owner.ID, b.Content)
 	}
 }

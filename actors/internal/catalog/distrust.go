@@ -21,13 +21,13 @@ type distrust struct {
 
 // departure is a request that left while a step was in flight.
 type departure struct {
-	tracing.Found
+	Running
 	// step is the newest that was in flight.
 	step uint64
 }
 
 func (c *Catalog) noteDistrust(note *tracing.Distrusted) {
-	contents := slices.Clone(c.running[note.Request])
+	contents := slices.Clone(c.running[note.Request].Contents)
 	for _, left := range c.departures {
 		if left.Request == note.Request {
 			contents = append(contents, left.Contents...)
@@ -54,8 +54,7 @@ func (c *Catalog) endDistrust(forgot *tracing.Forgot) {
 // depart keeps the names of a request's blocks until the steps in flight have ended.
 func (c *Catalog) depart(request uint64) {
 	if c.newestStep != 0 {
-		found := tracing.Found{Request: request, Contents: c.running[request]}
-		c.departures = append(c.departures, departure{Found: found, step: c.newestStep})
+		c.departures = append(c.departures, departure{Running: c.running[request], step: c.newestStep})
 	}
 	delete(c.running, request)
 }

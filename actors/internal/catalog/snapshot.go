@@ -17,13 +17,23 @@ type Snapshot struct {
 	// Taken says which pages of each tier belong to the blocks that are kept.
 	Taken [messages.Tiers][]bool
 	// Running has the requests that held blocks, oldest first.
-	Running []tracing.Found
+	Running []Running
 	// Distrust is what made blocks lost. The cache must note that it has forgotten each.
 	Distrust []tracing.Forgot
 	// LastBlock is the highest number that a block has had.
 	LastBlock tracing.BlockID
 	// Uses is the highest of all [Use.At].
 	Uses uint64
+}
+
+// Running is a request that holds blocks.
+type Running struct {
+	// Request is its number.
+	Request uint64
+	// Tokens is its length at admission.
+	Tokens int
+	// Contents names the blocks that it has found or committed.
+	Contents []*tracing.Content
 }
 
 // Blocks is one group's published blocks in one tier.
@@ -38,6 +48,7 @@ type Blocks struct {
 
 // Use is what a group needs to file a block, so that it need not read the block's content.
 type Use struct {
+	// Key is that of the content.
 	Key chain.Key
 	// At orders the block's last use against all others.
 	At uint64
@@ -51,6 +62,18 @@ func (s *Snapshot) KeepsAny() bool {
 		}
 	}
 	return false
+}
+
+// DropLost empties the lists of lost blocks, and returns how long they were.
+func (s *Snapshot) DropLost() (counts [messages.Tiers][messages.MaxGroups]int) {
+	for group := range s.Groups {
+		for tier := range s.Groups[group] {
+			blocks := &s.Groups[group][tier]
+			counts[tier][group] = len(blocks.Lost)
+			blocks.Lost = nil
+		}
+	}
+	return counts
 }
 
 // Snapshot applies the distrust to the list. It changes nothing: the catalog
@@ -88,7 +111,7 @@ func (c *Catalog) Snapshot() *Snapshot {
 		}
 	}
 	for _, request := range slices.Sorted(maps.Keys(c.running)) {
-		s.Running = append(s.Running, tracing.Found{Request: request, Contents: c.running[request]})
+		s.Running = append(s.Running, c.running[request])
 	}
 	return s
 }

@@ -99,7 +99,10 @@ type (
 	StartCache struct {
 		letter
 		Epoch uint64
+		// Pages is the size of each tier.
 		Pages [messages.Tiers]int
+		// ResidentHostPages is the most that has ever been pinned on every rank.
+		ResidentHostPages int
 	}
 	// StopCache ends them, and their transfers.
 	StopCache struct {

@@ -44,7 +44,8 @@ func (m *Machine) admit(p *plan) {
 
 // admitOne returns "" if it admitted j, and otherwise what j has to wait for.
 func (m *Machine) admitOne(p *plan, j *job) (reason tracing.WaitReason) {
-	if len(m.freeSlots) == 0 {
+	// A request that the last epoch was running keeps its slot until it comes back.
+	if len(m.freeSlots) <= m.cache.Parked() {
 		return tracing.WaitSlots
 	}
 	// A store holds its blocks, so j cannot evict them before they are copied.

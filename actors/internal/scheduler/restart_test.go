@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"troupe/actors/internal/machine"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
 	"troupe/tracing"
@@ -134,6 +135,97 @@ func TestNonFiniteLogitsCoverARequestThatLeftUnderItsStep(t *testing.T) {
 	r.restart()
 	if hit := r.serve(spoiled, 1); hit != 0 {
 		t.Errorf("%d spoiled tokens were found", hit)
+	}
+}
+
+// interruption is a recorder that lets another actor in before the cache's first record.
+type interruption struct {
+	*tracing.Recorder
+	// act runs once.
+	act func()
+}
+
+func (i *interruption) Commit(records []tracing.Record) *tracing.Violation {
+	if act := i.act; act != nil {
+		i.act = nil
+		act()
+	}
+	return i.Recorder.Commit(records)
+}
+
+// The supervisor replaces such a cache before it serves, so it has broken no invariant.
+func TestDistrustThatComesAfterACacheHasReadTheCatalogIsLeftToTheNext(t *testing.T) {
+	r := withPools(t, chunkPages, 0)
+	prompt := words(500)
+	r.serve(prompt, 1)
+	r.out = machine.NewOut(&interruption{r.recorder, func() { r.distrust(tracing.Distrust{Scope: tracing.DistrustDevice}) }})
+	r.restart()
+	r.restart()
+	if hit := r.serve(prompt, 1); hit != 0 {
+		t.Errorf("%d spoiled tokens were found", hit)
+	}
+}
+
+func TestRunningRequestKeepsItsSlotAndRoomFromOneThatComesBackSooner(t *testing.T) {
+	for name, c := range map[string]struct {
+		slots, pages, promptTokens int
+		keepsNothing               bool
+	}{
+		"slot":                    {slots: 1, pages: chunkPages, promptTokens: 100},
+		"slot, with no block":     {slots: 1, pages: chunkPages, promptTokens: 100, keepsNothing: true},
+		"room for a whole prompt": {slots: 2, pages: 3000, promptTokens: 20000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := withPools(t, c.pages, 0)
+			r.config.MaxStepRows = c.slots
+			r.config.PrefixCaching = !c.keepsNothing
+			r.restart()
+			r.enqueue(words(c.promptTokens))
+			r.advance(1)
+			running := r.machine.jobs[1]
+			r.restart()
+			r.enqueue(words(c.promptTokens / 2))
+			if r.step != nil {
+				t.Fatal("a later request has taken the running one's place")
+			}
+			r.send(mail.Enqueue{Job: running.Job, Next: &mail.Next{}})
+			if r.step == nil || r.step.Rows[0].Request != running.Request {
+				t.Errorf("the running request did not go on: the step is %+v", r.step)
+			}
+		})
+	}
+}
+
+func TestStoresEvictNothingWhileANewKeeperPinsTheFreeHostPagesAgain(t *testing.T) {
+	r := withPools(t, 2*chunkPages, 8*keeps(2000))
+	prompt := words(2000)
+	r.serve(prompt, 1)
+	r.distrust(tracing.Distrust{Scope: tracing.DistrustDevice})
+	r.unpinned = true
+	r.config.ResidentHostPages = r.config.Pages[messages.Host]
+	r.restart()
+	r.serve(words(2000), 1)
+	r.expectResumed(prompt, 20)
+}
+
+func TestResumePointOnTheHostServesAgainAfterARequestHasResumedFromIt(t *testing.T) {
+	r := withPools(t, 3*chunkPages, 8*keeps(2000))
+	for range 10 {
+		r.serve(words(2000), 1)
+	}
+	r.enqueue(words(3000))
+	r.advance(1500)
+	running := r.machine.jobs[r.made]
+	for round := range 2 {
+		r.distrust(tracing.Distrust{Scope: tracing.DistrustDevice})
+		r.restart()
+		if hit := r.resubmit(running); hit != 4096 {
+			t.Fatalf("after loss %d it resumed at %d", round+1, hit)
+		}
+		// Another conversation needs room on the host.
+		r.enqueue(words(2000))
+		r.advance(4)
+		r.send(mail.Leave{Request: r.made})
 	}
 }
 

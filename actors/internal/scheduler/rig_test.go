@@ -39,6 +39,8 @@ type rig struct {
 	hit tracing.Admitted
 	// observer, if set, follows the records.
 	observer tracing.Observer
+	// unpinned is set while the keeper has pinned no host page.
+	unpinned bool
 }
 
 func (r *rig) Observe(record *tracing.Record) {
@@ -71,7 +73,9 @@ func (r *rig) restart() {
 	}
 	r.machine = New(r.epoch, Config{DraftBudgetTokens: 1024}, kv.Cache)
 	r.send(mail.Born{})
-	r.send(mail.HostGrew{Pages: r.config.Pages[messages.Host]})
+	if !r.unpinned {
+		r.send(mail.HostGrew{Pages: r.config.Pages[messages.Host]})
+	}
 	r.send(mail.WorkersReady{Generation: 1})
 }
 

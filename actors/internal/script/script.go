@@ -118,6 +118,8 @@ func describe(message mail.Message) string {
 		when(msg.Strike, "strike")
 	case mail.WorkersLost:
 		when(msg.DeviceFault, "device")
+	case mail.StartCache:
+		when(msg.ResidentHostPages > 0, fmt.Sprint(msg.ResidentHostPages))
 	case mail.TransferEnded:
 		when(true, [...]string{"committed", "abandoned", "broken"}[msg.Outcome])
 	}

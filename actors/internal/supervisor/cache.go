@@ -28,7 +28,7 @@ func (m *Machine) startCache() bool {
 	m.Epoch++
 	m.newEpoch = false
 	m.cache = starting
-	m.out.Do(mail.StartCache{Epoch: m.Epoch, Pages: m.pages})
+	m.out.Do(mail.StartCache{Epoch: m.Epoch, Pages: m.pages, ResidentHostPages: m.residentHostPages})
 	return false
 }
 

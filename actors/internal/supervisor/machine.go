@@ -86,6 +86,8 @@ type Machine struct {
 
 	// parked has the requests for which the cache started with holds, in rising order.
 	parked []uint64
+	// residentHostPages is the most that has ever been pinned on every rank.
+	residentHostPages int
 	// distrusts counts the notes of spoiled KV.
 	distrusts uint64
 
@@ -295,7 +297,9 @@ func (m *Machine) least(count func(child) int) int {
 }
 
 func (m *Machine) offerHostPages() {
-	if pages := m.least(func(c child) int { return c.hostPages }); pages > 0 && m.scheduler == up {
+	pages := m.least(func(c child) int { return c.hostPages })
+	m.residentHostPages = max(m.residentHostPages, pages)
+	if pages > 0 && m.scheduler == up {
 		m.out.Send(mail.Scheduler(m.Epoch), mail.HostGrew{Pages: pages})
 	}
 }

@@ -29,8 +29,9 @@ var (
 		"cache-2-crashed": mail.CacheHalted{Epoch: 2, Failure: &mail.Failure{}}, "cache-2-halted": mail.CacheHalted{Epoch: 2},
 		"cache-3-crashed": mail.CacheHalted{Epoch: 3, Failure: &mail.Failure{}},
 		"worker-2-quiet":  mail.Quiet{Child: worker, Epoch: 2}, "keeper-2-quiet": mail.Quiet{Child: keeper, Epoch: 2},
-		"reset":   mail.ResetCache{},
-		"accused": mail.Accused{Request: 1}, "canary-passed": mail.CanaryPassed{},
+		"pinned-5": mail.ChildSaid{Child: keeper, Frame: &messages.HostReady{Pages: 5}},
+		"reset":    mail.ResetCache{},
+		"accused":  mail.Accused{Request: 1}, "canary-passed": mail.CanaryPassed{},
 		"resumed-2": mail.Resumed{Epoch: 1, Generation: 2}, "resumed-3": mail.Resumed{Epoch: 1, Generation: 3},
 		"resumed-4": mail.Resumed{Epoch: 1, Generation: 4}, "resumed-5": mail.Resumed{Epoch: 1, Generation: 5},
 		"crash-born": mail.Crashed{Lost: mail.Born{}}, "crash-join": mail.Crashed{Lost: mail.Join{Request: 2}},
@@ -124,6 +125,17 @@ func TestKeeperIsReplacedOnlyOnceNoWorkerMapsIt(t *testing.T) {
 		cache-halted  -> recovering [StopCache]
 		join          -> recovering [request.Wait]
 		worker-reaped -> recovering [worker.Quiesce keeper.Quiesce keeper.Start]`)
+}
+
+func TestNewCacheMayUseTheHostPagesThatADeadKeeperHadPinned(t *testing.T) {
+	play(t, `
+		pinned-5      -> serving    [scheduler.HostGrew]
+		keeper-failed -> recovering [distrust(device) incident(engine) scheduler.Halt worker.Stop Status]
+		keeper-reaped -> recovering []
+		halted        -> recovering [StopScheduler request.Interrupted cache.Halt]
+		cache-halted  -> recovering [StopCache]
+		worker-reaped -> recovering [worker.Quiesce keeper.Quiesce keeper.Start]
+		keeper-ready  -> recovering [StartCache(5) Status]`)
 }
 
 const twoFruitlessRestarts = `

@@ -45,7 +45,7 @@ func (t *Tree) newCache(start mail.StartCache) *cache.Machine {
 	return cache.New(start.Epoch, cache.Config{
 		Layout: t.Layout, Ranks: t.Setup.Ranks(), Pages: start.Pages, PrefixCaching: t.PrefixCaching,
 		MaxStepTokens: t.Setup.MaxStepTokens, MaxStepRows: t.Setup.MaxStepRows, DraftTokens: t.Setup.DraftTokens,
-		ProgressTokens: t.ProgressTokens, Overlap: t.Overlap,
+		ProgressTokens: t.ProgressTokens, Overlap: t.Overlap, ResidentHostPages: start.ResidentHostPages,
 	}, t.Catalog)
 }
 

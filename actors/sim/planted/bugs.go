@@ -35,7 +35,7 @@ var engineBugs = []Bug{
 				if end < t.End() { t.HoldLate() }`},
 		{"blockgroup/transfer.go", "	g := t.group\n", "t.HoldLate()\ng := t.group\n"},
 		{"cache/admit.go", "	c.markPoints(s, longest)", "s.tables[0].HoldLate()\nc.markPoints(s, longest)"},
-		{"cache/adopt.go", "	c.parked[running.Request] = s", "s.tables[0].HoldLate()\nc.parked[running.Request] = s"},
+		{"cache/adopt.go", "	c.parked[running.Request] =", "s.tables[0].HoldLate()\nc.parked[running.Request] ="},
 	}},
 	{"a freed page is lost", breaks(1), []edit{
 		{"blockgroup/block.go", "	g.move(b, action, tracing.Owner{}, tracing.Free)", `

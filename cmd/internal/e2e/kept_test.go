@@ -229,3 +229,14 @@ func TestAFaultDoesNotUndoAReset(t *testing.T) {
 		})
 	}
 }
+
+func TestLostBlocksAreCountedWhenNoneIsKept(t *testing.T) {
+	s := startModel(t, miniModel, nil)
+	s.chat(recall(notes(0, 100)))
+	s.waitIdle()
+	cached := s.state().Tiers[messages.Device].Groups[messages.Full].CachedBlocks
+	s.suffer(lastKeepersDeath)
+	if lost := s.metric("troupe_blocks_lost_total", `tier="device"`, `group="full"`); cached == 0 || int(lost) < cached {
+		t.Errorf("%v of %d blocks were counted as lost", lost, cached)
+	}
+}

@@ -103,12 +103,18 @@ func (j *Journal) findIncident(number uint64) *Incident {
 }
 
 // beginAdoption gives the new epoch's blocks to the latest incident of the supervisor.
-func (j *Journal) beginAdoption() {
+func (j *Journal) beginAdoption(began *tracing.Began) {
+	counts := &report.Adoption{}
+	for _, groups := range began.LostBlocks {
+		for _, blocks := range groups {
+			counts.LostBlocks += blocks
+		}
+	}
 	j.adopting = nil
 	for _, incident := range slices.Backward(j.unreported) {
 		if incident.supervised() {
 			j.adopting = incident
-			incident.cache = &report.Adoption{}
+			incident.cache = counts
 			return
 		}
 	}

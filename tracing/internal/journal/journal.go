@@ -75,7 +75,7 @@ func (j *Journal) Observe(record *tracing.Record) *Request {
 	case *tracing.Recovered:
 		j.closeIncidents(record.Time, detail.GaveUp)
 	case *tracing.Began:
-		j.beginAdoption()
+		j.beginAdoption(detail)
 	case *tracing.Blocks:
 		j.observeBlocks(detail)
 		j.observeAdoption(detail)

@@ -210,9 +210,7 @@ func (m *Metrics) ObserveEngine(record *tracing.Record) {
 	case *tracing.Copied:
 		m.copied(detail)
 	case *tracing.Began:
-		t.epoch = record.Epoch
-		t.began = *detail
-		t.blocks = [messages.Tiers][messages.MaxGroups]blockCount{}
+		t.begin(record.Epoch, detail)
 	case *tracing.Incident:
 		t.restarts[detail.Scope]++
 	case *tracing.Measured:

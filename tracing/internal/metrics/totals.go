@@ -138,6 +138,18 @@ type copyCount struct {
 	elapsed time.Duration
 }
 
+// begin starts the counts of an epoch's blocks.
+func (t *Totals) begin(epoch uint64, began *tracing.Began) {
+	t.epoch = epoch
+	t.began = *began
+	t.blocks = [messages.Tiers][messages.MaxGroups]blockCount{}
+	for tier, groups := range began.LostBlocks {
+		for group, blocks := range groups {
+			t.lost[tier][group] += blocks
+		}
+	}
+}
+
 // countBlocks goes by states alone: a block has a hold in every state but Free
 // and Cached. An adopted block comes from Free, as a new one does.
 func (t *Totals) countBlocks(record *tracing.Record, detail *tracing.Blocks) {
