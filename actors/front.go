@@ -91,6 +91,7 @@ func (p workerProcess) Write(frame messages.Frame) {
 
 // client is a stream as its request's actor sees it: a [tree.Client].
 type client struct {
+	// stream takes the request's output.
 	stream *stream
 	// last is what the watchdog last heard of the request.
 	last watched

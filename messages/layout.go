@@ -82,7 +82,8 @@ func (l Layout) PeakPages(tokens, chunkTokens int) (pages int) {
 
 // CapacityTokens returns the longest request whose peak fits in pages.
 func (l Layout) CapacityTokens(pages, chunkTokens int) int {
-	low, high := 0, pages/l.PagesPerBlock[Full]
+	low := 0
+	high := pages / l.PagesPerBlock[Full]
 	for low < high {
 		middle := (low + high + 1) / 2
 		if l.PeakPages(middle*BlockTokens, chunkTokens) <= pages {

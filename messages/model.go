@@ -18,7 +18,8 @@ type Setup struct {
 	ModelDir, DrafterDir string
 	// DummyWeights makes random weights from Seed and reads no weight file.
 	DummyWeights bool
-	Seed         uint64
+	// Seed decides the random weights.
+	Seed uint64
 	// Compute and KV are resolved formats. Quantization is empty, or the value of
 	// --quantization: a format to convert to, such as FP8, or the checkpoint's own.
 	Compute, KV, Quantization DType
@@ -71,12 +72,15 @@ func (s Setup) Ranks() int { return len(s.DeviceIDs) }
 // Model is what the front knows of a checkpoint without reading its weights.
 type Model struct {
 	// Architecture is config.json's model_type.
-	Architecture     string
-	VocabularySize   int
+	Architecture string
+	// VocabularySize counts the token ids.
+	VocabularySize int
+	// MaxContextTokens is the longest context that the model supports.
 	MaxContextTokens int
 	// EndTokens are the end-of-sequence ids that config.json names.
 	EndTokens []int32
-	Layout    Layout
+	// Layout says how the model's KV is cut into pages.
+	Layout Layout
 	// WeightBytes is what one rank holds, drafter and vision tower included.
 	WeightBytes int64
 	// Vision is nil for a model that takes no images.

@@ -45,6 +45,7 @@ const (
 
 // Distrust names KV that must not be used again.
 type Distrust struct {
+	// Scope says how much it covers.
 	Scope DistrustScope
 	// Request and Step name the row with non-finite logits, for [DistrustRequest].
 	Request, Step uint64
@@ -65,13 +66,16 @@ type Forgot Distrusted
 // Found is the cache's note, after [Placed], of the names of all the blocks before
 // the request's resume point.
 type Found struct {
-	Request  uint64
+	// Request is the request's number.
+	Request uint64
+	// Contents begins with the first block's.
 	Contents []*Content
 }
 
 // Parked is a new cache's note that it holds blocks for a request that was running
 // when the last epoch ended. A [Displaced] ends that, before the request is enqueued.
 type Parked struct {
+	// Request is the request's number.
 	Request uint64
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 // Detail is what a record says beyond its transition. Every Detail is a
-// pointer to one of the types in this file, and is never changed once recorded.
+// pointer to one of the types in this package, and is never changed once recorded.
 //
 // Token ids appear in Prompted, Delivered, Planned, Stepped, Found and Blocks, and
 // salts in Prompted, Found and Blocks. They are there for the checker, the cache and KV events.
@@ -16,20 +16,37 @@ type Detail interface{ detail() }
 
 // Arrived is on a request's first transition.
 type Arrived struct {
-	RequestID                       string
-	Choice, Choices                 int
-	At                              time.Time
-	Trace                           messages.TraceContext
-	PromptTokens, MaxTokens, Images int
-	Temperature, TopP               float32
+	// RequestID is the id that the client knows.
+	RequestID string
+	// Choice is its index among the choices of its prompt.
+	Choice int
+	// Choices counts those.
+	Choices int
+	// At is when the HTTP request came.
+	At time.Time
+	// Trace is the trace to which it belongs.
+	Trace messages.TraceContext
+	// PromptTokens is the length of the prompt.
+	PromptTokens int
+	// MaxTokens bounds the output.
+	MaxTokens int
+	// Images counts those of the prompt.
+	Images int
+	// Temperature is the request's.
+	Temperature float32
+	// TopP is the request's.
+	TopP float32
 }
 
 // Prompted is a request's note, right after Arrived, of what it asks to have
 // continued. The checker compares cached blocks with it. It shares the request's slices.
 type Prompted struct {
+	// Tokens is the prompt.
 	Tokens []int32
+	// Images are those of the prompt, in order.
 	Images []messages.Image
-	Salt   string
+	// Salt is the request's cache_salt.
+	Salt string
 }
 
 // Submitted is a request's note that it sends itself to the scheduler of the record's
@@ -39,12 +56,14 @@ type Submitted struct{}
 // Delivered is a request's note of the very tokens that it hands to its client.
 // It follows the Advanced that counts them, and comes before any Ended.
 type Delivered struct {
+	// Tokens follow those that were delivered before.
 	Tokens []int32
 }
 
 // Deferred says why a waiting request was passed over. It is noted when the
 // reason changes.
 type Deferred struct {
+	// Reason is what it waits for.
 	Reason WaitReason
 }
 
@@ -83,8 +102,14 @@ type Advanced struct {
 	Position, PrefillTokens int
 	// Delivered tokens were handed to the client, after Before earlier ones.
 	Before, Delivered int
-	Drafts, Accepted  int
-	Images, ImageHits int
+	// Drafts counts those that the row verified.
+	Drafts int
+	// Accepted counts those that were right.
+	Accepted int
+	// Images counts those in the row.
+	Images int
+	// ImageHits counts those that were already encoded.
+	ImageHits int
 	// ImageTime is the part of StepTime spent encoding this request's images.
 	ImageTime, StepTime time.Duration
 }
@@ -92,8 +117,11 @@ type Advanced struct {
 // Ended is on the one transition that gives a request its ending. The request
 // may go on Draining before it is Finished or Failed.
 type Ended struct {
-	Reason       messages.Reason
-	Cause        string
+	// Reason is why it ended.
+	Reason messages.Reason
+	// Cause explains an error or an abort.
+	Cause string
+	// OutputTokens is the length of its output.
 	OutputTokens int
 	// Culprit is set if the request is failed for what it does to the engine or the model.
 	Culprit bool
@@ -103,7 +131,8 @@ type Ended struct {
 type Touched struct {
 	// Incident is the number of a worker or engine incident.
 	Incident uint64
-	Strikes  int
+	// Strikes counts the request's strikes so far.
+	Strikes int
 }
 
 // Scope is how far a failure reaches.
@@ -120,9 +149,12 @@ const (
 // scope, and closes each with Recovered. A request records its own, with Number
 // 0, and it is over when that request next advances or ends.
 type Incident struct {
+	// Number counts the supervisor's incidents from 1.
 	Number uint64
-	Scope  Scope
-	Cause  string
+	// Scope is how far the failure reached.
+	Scope Scope
+	// Cause says what failed.
+	Cause string
 	// Stack is set after a panic.
 	Stack string
 	// Violation is set if a broken invariant was the cause.
@@ -137,11 +169,18 @@ type Recovered struct {
 
 // Began is on the cache's first record, which begins an epoch.
 type Began struct {
+	// Layout says how the model's KV is cut into pages.
 	Layout messages.Layout
-	Ranks  int
+	// Ranks counts the tensor-parallel devices.
+	Ranks int
 	// Pages is the size of each tier.
-	Pages                                   [messages.Tiers]int
-	MaxStepTokens, MaxStepRows, DraftTokens int
+	Pages [messages.Tiers]int
+	// MaxStepTokens bounds the positions of a step.
+	MaxStepTokens int
+	// MaxStepRows bounds its rows.
+	MaxStepRows int
+	// DraftTokens bounds the drafts of a row.
+	DraftTokens int
 	// Adopts is set if each block that was findable is about to be adopted or lost.
 	// Otherwise every page is free.
 	Adopts bool
@@ -153,9 +192,12 @@ type Began struct {
 
 // Enqueued is the scheduler's note that a request became an owner.
 type Enqueued struct {
+	// Request is the request's number.
 	Request uint64
-	Tokens  int
-	Images  []Span
+	// Tokens counts its prompt and its output so far.
+	Tokens int
+	// Images has the positions of each image.
+	Images []Span
 	// Reply and Prompt are the numbers of the first choice of each.
 	Reply, Prompt uint64
 	// PromptTokens is how many of Tokens are the prompt.
@@ -166,11 +208,15 @@ type Enqueued struct {
 
 // Span is the positions [Start, End).
 type Span struct {
-	Start, End int
+	// Start is the first position.
+	Start int
+	// End is one past the last.
+	End int
 }
 
 // Placed is the cache's note that an admission succeeded.
 type Placed struct {
+	// Request is the request's number.
 	Request uint64
 	// HitTokens is the resume point, of Tokens that the request has.
 	HitTokens, Tokens int
@@ -178,6 +224,7 @@ type Placed struct {
 
 // Displaced is the scheduler's note that a request gave back all its blocks.
 type Displaced struct {
+	// Request is the request's number.
 	Request uint64
 	// Gone is false if it went back to the queue.
 	Gone bool
@@ -187,11 +234,13 @@ type Displaced struct {
 
 // Planned is on the scheduler's move to Stepping or Overlapping, before the frame is sent.
 type Planned struct {
+	// Step is the frame.
 	Step *messages.Step
 }
 
 // Stepped is on the end of a step.
 type Stepped struct {
+	// Step is the step's number.
 	Step uint64
 	// Lost is set if the workers were reaped before they reported.
 	Lost bool
@@ -200,22 +249,31 @@ type Stepped struct {
 	Kept []int
 	// Results has what rank 0 reported for each row.
 	Results []messages.RowResult
-	// Tokens is how many positions the step computed, in Elapsed.
-	Tokens  int
+	// Tokens is how many positions the step computed.
+	Tokens int
+	// Elapsed is the time of the whole step.
 	Elapsed time.Duration
 }
 
 // Census is the scheduler's note of its own counts, after each plan.
 type Census struct {
+	// FreePages have no block.
 	FreePages [messages.Tiers]int
 	// IdlePages belong to cached blocks that nothing holds.
-	IdlePages                   [messages.Tiers]int
-	Running, Restoring, Waiting int
-	Transfers                   int
+	IdlePages [messages.Tiers]int
+	// Running counts the admitted requests that wait for no load.
+	Running int
+	// Restoring counts those that do.
+	Restoring int
+	// Waiting counts the requests in the queue.
+	Waiting int
+	// Transfers counts the copies that are under way.
+	Transfers int
 }
 
 // Ordered is the cache's note of a copy, before the frame is sent.
 type Ordered struct {
+	// Copy is the frame for the keepers.
 	Copy *messages.Copy
 	// Request is the one that a load serves, or 0 for a store.
 	Request uint64
@@ -223,11 +281,15 @@ type Ordered struct {
 
 // Copied is the cache's note that a transfer has ended on every rank.
 type Copied struct {
+	// Transfer is the transfer's number.
 	Transfer uint64
-	To       messages.Tier
-	OK       bool
-	// Bytes is summed over ranks, and Elapsed is the slowest rank's.
-	Bytes   int64
+	// To is the tier that was written.
+	To messages.Tier
+	// OK is set if the copy succeeded.
+	OK bool
+	// Bytes is summed over ranks.
+	Bytes int64
+	// Elapsed is the slowest rank's time.
 	Elapsed time.Duration
 }
 
@@ -243,7 +305,8 @@ type BlockID uint64
 type Owner struct {
 	// Actor is Request, Transfer or Step.
 	Actor Actor
-	ID    uint64
+	// ID is its number.
+	ID uint64
 }
 
 // BlockAction is what happened to a block's pages, holds or name.
@@ -269,18 +332,25 @@ const (
 
 // Blocks is on a block group's record: these blocks made the same transition.
 type Blocks struct {
+	// Action is what happened.
 	Action BlockAction
-	Group  messages.Group
-	Tier   messages.Tier
-	Owner  Owner
+	// Group is the blocks' kind of KV.
+	Group messages.Group
+	// Tier has their pages.
+	Tier messages.Tier
+	// Owner is whose hold or content it concerns, if anyone's.
+	Owner Owner
+	// Blocks has each as the transition leaves it.
 	Blocks []Block
 }
 
 // Block is one entry of Blocks.
 type Block struct {
+	// ID is its number.
 	ID BlockID
 	// Index is the block's place in its sequence.
 	Index int
+	// Pages never change.
 	Pages []messages.Page
 	// Content is nil until the block is committed.
 	Content *Content
@@ -292,16 +362,21 @@ type Block struct {
 
 // Content names what a block holds.
 type Content struct {
-	// Parent is zero for a sequence's first block.
-	Hash, Parent messages.Hash
-	Tokens       [messages.BlockTokens]int32
-	// Salt is set on a first block, and Images on blocks that overlap one.
-	Salt   string
+	// Hash is the name, and covers the whole prefix.
+	Hash messages.Hash
+	// Parent is the name of the block before, or zero for a first block.
+	Parent messages.Hash
+	// Tokens are the block's own.
+	Tokens [messages.BlockTokens]int32
+	// Salt is set only on a first block.
+	Salt string
+	// Images are those that overlap the block.
 	Images []ImageKey
 }
 
 // ImageKey places an image against a block.
 type ImageKey struct {
+	// Hash names the image.
 	Hash messages.Hash
 	// Offset is the image's first position less the block's.
 	Offset int
@@ -309,7 +384,9 @@ type ImageKey struct {
 
 // Process is on a worker's or keeper's transitions, but for those of steps.
 type Process struct {
-	PID        int
+	// PID is the process's id.
+	PID int
+	// Generation tells the process from earlier ones of its actor.
 	Generation uint64
 	// Cause is set on a move to Suspect or Dead that nobody asked for.
 	Cause string
@@ -317,7 +394,10 @@ type Process struct {
 
 // Dispatched is on a worker's move to Busy.
 type Dispatched struct {
-	Step, Generation uint64
+	// Step is the step's number.
+	Step uint64
+	// Generation is that of the workers.
+	Generation uint64
 }
 
 // Returned is on a worker's or keeper's record of its process reporting a step
@@ -329,6 +409,7 @@ type Returned struct {
 
 // Measured is a keeper's note of its card's health.
 type Measured struct {
+	// GPU is the reading.
 	GPU messages.GPUHealth
 }
 

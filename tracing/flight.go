@@ -20,23 +20,35 @@ const (
 // ring, so that seconds of decoding do not push out how a block came to be held.
 type flight struct {
 	// mutex is not the Recorder's, so that an Observer can read.
-	mutex            sync.Mutex
-	added            uint64
-	routine, notable ring[entry]
-	blockIDs         ring[BlockID]
+	mutex sync.Mutex
+	// added counts the entries so far.
+	added uint64
+	// routine has the records of ordinary steps and heartbeats.
+	routine ring[entry]
+	// notable has all others.
+	notable ring[entry]
+	// blockIDs has the numbers of the blocks in either.
+	blockIDs ring[BlockID]
 }
 
 // entry is a record without the token ids and frames that some details carry.
 type entry struct {
+	// sequence orders the entries of both rings.
 	sequence uint64
-	record   Record
-	// A Blocks detail is kept as its header, with its ids in the span
-	// [firstID, endID) of flight.blockIDs.
-	action         BlockAction
-	group          messages.Group
-	tier           messages.Tier
-	owner          Owner
-	firstID, endID uint64
+	// record has no detail if that was a [Blocks].
+	record Record
+	// action is that of a [Blocks] detail, which is kept as this and the fields below.
+	action BlockAction
+	// group is the detail's.
+	group messages.Group
+	// tier is the detail's.
+	tier messages.Tier
+	// owner is the detail's.
+	owner Owner
+	// firstID is the place of its first block in [flight.blockIDs].
+	firstID uint64
+	// endID is the place after its last.
+	endID uint64
 }
 
 // add keeps a record without its token ids, salt and frame.
@@ -65,7 +77,10 @@ func (f *flight) add(record *Record, refused bool) {
 		kept.record.Detail = &Ordered{Copy: &messages.Copy{ID: detail.Copy.ID, To: detail.Copy.To}, Request: detail.Request}
 	case *Blocks:
 		kept.record.Detail = nil
-		kept.action, kept.group, kept.tier, kept.owner = detail.Action, detail.Group, detail.Tier, detail.Owner
+		kept.action = detail.Action
+		kept.group = detail.Group
+		kept.tier = detail.Tier
+		kept.owner = detail.Owner
 		kept.firstID = f.blockIDs.end
 		for i := range detail.Blocks {
 			f.blockIDs.add(detail.Blocks[i].ID, blockIDEntries)
@@ -118,18 +133,19 @@ func (f *flight) latest(limit int, wanted func(*entry) bool, involved map[BlockI
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	var records []Record
-	routine, notable := f.routine.end, f.notable.end
+	routineEnd := f.routine.end
+	notableEnd := f.notable.end
 	for len(records) < limit {
-		next, other := f.routine.at(routine-1), f.notable.at(notable-1)
-		switch {
-		case other != nil && (next == nil || other.sequence > next.sequence):
-			next = other
-			notable--
-		case next != nil:
-			routine--
-		default:
-			limit = 0
-			continue
+		next := f.routine.at(routineEnd - 1)
+		notable := f.notable.at(notableEnd - 1)
+		if next == nil && notable == nil {
+			break
+		}
+		if next == nil || notable != nil && notable.sequence > next.sequence {
+			next = notable
+			notableEnd--
+		} else {
+			routineEnd--
 		}
 		if wanted(next) {
 			records = append(records, f.restore(next, involved))
@@ -180,8 +196,10 @@ func (e *entry) concerns(request uint64) bool {
 
 // ring keeps the latest values of an endless sequence, by their place in it.
 type ring[T any] struct {
+	// values has each at its place, modulo the capacity.
 	values []T
-	end    uint64
+	// end is the place after the latest.
+	end uint64
 }
 
 func (r *ring[T]) add(value T, capacity int) {

@@ -90,15 +90,21 @@ const (
 // it carries a Detail, and From and To are both the actor's present state.
 type Record struct {
 	// Time is set by the Recorder, since machines have no clock.
-	Time  time.Time
+	Time time.Time
+	// Epoch is the latest that the actor knows of.
 	Epoch uint64
+	// Actor is the kind of actor.
 	Actor Actor
 	// ID is the request's or transfer's number, the rank, or the group. Request,
 	// transfer and block numbers start at 1.
-	ID     uint64
-	From   State
-	Event  Event
-	To     State
+	ID uint64
+	// From is the state before.
+	From State
+	// Event is what happens.
+	Event Event
+	// To is the state after.
+	To State
+	// Detail may be nil.
 	Detail Detail
 }
 
@@ -114,15 +120,20 @@ func (r *Record) OnlyForChecker() bool {
 
 // Transition is one row of a Table.
 type Transition struct {
-	From  State
+	// From is the state before.
+	From State
+	// Event is what happens.
 	Event Event
-	To    State
+	// To is the state after.
+	To State
 }
 
 // Table lists every transition that one kind of actor can make.
 type Table struct {
+	// Actor is the kind of actor.
 	Actor Actor
-	Rows  []Transition
+	// Rows has each transition once.
+	Rows []Transition
 }
 
 // Checker judges records in the order they happen.
@@ -134,13 +145,16 @@ type Checker interface {
 
 // Violation reports a broken invariant.
 type Violation struct {
-	// Invariant is its number, from 1, and Name its short name.
+	// Invariant is its number, from 1.
 	Invariant int
-	Name      string
-	Problem   string
+	// Name is the invariant in a sentence.
+	Name string
+	// Problem says how it was broken.
+	Problem string
 	// Request is 0 if none is involved.
 	Request uint64
-	Blocks  []BlockID
+	// Blocks are those that are involved.
+	Blocks []BlockID
 	// History has the recent transitions of that request and those blocks,
 	// oldest first. The Recorder fills it.
 	History []Record

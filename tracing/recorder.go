@@ -16,17 +16,22 @@ type Observer interface {
 
 // Recorder is the one way in for records. It is safe for concurrent use.
 type Recorder struct {
-	checker   Checker
-	now       func() time.Time
+	// checker judges each record.
+	checker Checker
+	// now is the clock.
+	now func() time.Time
+	// observers get each record that passes, in this order.
 	observers []Observer
 	// list is nil until [Recorder.Keep].
-	list       List
+	list List
+	// violations counts the records that were refused.
 	violations atomic.Int64
 	// dropped counts the panics of observers.
 	dropped atomic.Int64
 
 	// order makes the sequence of records one that all readers agree on.
-	order  sync.Mutex
+	order sync.Mutex
+	// flight keeps the latest records.
 	flight flight
 }
 

@@ -13,12 +13,14 @@ import (
 // this file change its state, pages, holds or name, and each records that.
 type block struct {
 	tracing.Block
+	// state changes only by a row of [Transitions].
 	state tracing.State
 	// holds has each owner that keeps the block from being evicted.
 	holds []tracing.Owner
 	// heldAt is the block's index in [tier.held], while it has a hold.
 	heldAt int
 
+	// tier has the block's pages.
 	tier messages.Tier
 	// findable is set while the block is in [tier.findable].
 	findable bool

@@ -9,7 +9,9 @@ import (
 
 // Victim is a block's place in the eviction order.
 type Victim struct {
-	rank   Rank
+	// rank is the block's [block.evictionRank].
+	rank Rank
+	// usedAt is as in [block].
 	usedAt uint64
 }
 

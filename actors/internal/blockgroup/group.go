@@ -59,9 +59,11 @@ func event(action tracing.BlockAction) tracing.Event { return tracing.Event(acti
 
 // Config is what a group needs to know.
 type Config struct {
+	// Epoch is the one for which the group lives.
 	Epoch uint64
 	// Kind is the KV that the group has.
-	Kind   messages.Group
+	Kind messages.Group
+	// Policy says which blocks a request needs.
 	Policy Policy
 	// PagesPerBlock is the size of its blocks.
 	PagesPerBlock int
@@ -85,7 +87,8 @@ type Shared struct {
 type Group struct {
 	Config
 	// life is the group's own state. Each block has another.
-	life   machine.Life
+	life machine.Life
+	// shared has the free pages, and takes the records.
 	shared *Shared
 	// tiers has the group's blocks on the device, and then on the host.
 	tiers [messages.Tiers]tier

@@ -10,11 +10,13 @@ import (
 // Table is a run of one group's blocks that a request holds. It is the request's
 // only page table: frames are written from it.
 type Table struct {
+	// group has the blocks.
 	group *Group
 	// owner has a hold on each of the blocks.
 	owner tracing.Owner
 	// first is the index of blocks[0] in its sequence.
-	first  int
+	first int
+	// blocks are in the order of their positions.
 	blocks []*block
 }
 
@@ -128,8 +130,11 @@ func (t *Table) PassTo(owner tracing.Owner) Holds {
 
 // Holds are those that an owner has taken over from a table.
 type Holds struct {
-	group  *Group
-	owner  tracing.Owner
+	// group has the blocks.
+	group *Group
+	// owner has a hold on each of the blocks.
+	owner tracing.Owner
+	// blocks are in the order of their positions.
 	blocks []*block
 }
 

@@ -9,6 +9,7 @@ import (
 
 // Copy is one group's part of a transfer, which holds both ends of it.
 type Copy struct {
+	// group has the blocks.
 	group *Group
 	// owner holds the destinations. It holds the sources too, until [Copy.Arrive].
 	owner tracing.Owner

@@ -17,8 +17,10 @@ import (
 
 // Config is what a cache needs to know.
 type Config struct {
+	// Layout says how the model's KV is cut into pages.
 	Layout messages.Layout
-	Ranks  int
+	// Ranks counts the tensor-parallel devices.
+	Ranks int
 	// Pages is the size of each tier. Host pages become usable with [mail.HostGrew].
 	Pages [messages.Tiers]int
 	// ResidentHostPages counts those that some keeper of each rank has pinned. Their memory
@@ -38,6 +40,7 @@ type Config struct {
 // Cache is one epoch's cache.
 type Cache struct {
 	Config
+	// epoch is the one for which it lives.
 	epoch uint64
 	// shared has the free pages, and takes the records.
 	shared blockgroup.Shared

@@ -12,6 +12,7 @@ import (
 // every block that its rows may read or write. Its frame is the record of those
 // holds. It takes them over block by block only from a request that leaves.
 type step struct {
+	// number is the frame's.
 	number uint64
 	// sequences has the sequence of each row.
 	sequences []*Sequence

@@ -15,6 +15,7 @@ const storeBytes = 512 << 20
 
 // transfer is the cache's view of a copy between tiers.
 type transfer struct {
+	// frame is what the keepers get.
 	frame *messages.Copy
 	// parts has each group's blocks.
 	parts []*blockgroup.Copy
@@ -27,6 +28,7 @@ type transfer struct {
 
 // Loaded is the end of the load that a request waited for.
 type Loaded struct {
+	// Request is the request's number.
 	Request uint64
 	// OK is false if the blocks did not arrive. The request must then be released.
 	OK bool

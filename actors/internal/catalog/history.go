@@ -21,6 +21,7 @@ type entry struct {
 // A use moves a block to the end and leaves a gap. So a step only appends, and a
 // snapshot only reads straight through memory, which a linked list would not allow.
 type history struct {
+	// entries has the blocks and the gaps.
 	entries []entry
 	// gaps counts the entries that are gone.
 	gaps int
@@ -28,6 +29,7 @@ type history struct {
 
 // tier has the published blocks of all groups in one tier.
 type tier struct {
+	// groups is indexed by [messages.Group].
 	groups [messages.MaxGroups]history
 	// at has, at the first page of each block, its index in its history plus one.
 	at []int32

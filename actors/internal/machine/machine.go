@@ -25,9 +25,12 @@ type Recorder interface {
 // Envelope is one effect. With a zero To it is for the machine's own actor to
 // carry out; otherwise it is a message, sent once After has passed.
 type Envelope struct {
-	To      mail.Address
+	// To is the receiver.
+	To mail.Address
+	// Message is the mail or the effect.
 	Message mail.Message
-	After   time.Duration
+	// After is the delay.
+	After time.Duration
 }
 
 // Out collects what one transition produces.
@@ -36,6 +39,7 @@ type Out struct {
 	// panics in it, to crash a machine halfway through a transition.
 	Probe func()
 
+	// recorder checks the records.
 	recorder Recorder
 	// records have not been checked yet.
 	records []tracing.Record
@@ -99,7 +103,8 @@ func (o *Out) Check() {
 func (o *Out) Run(m Machine, message mail.Message) (effects []Envelope, failure *mail.Failure) {
 	clear(o.effects)
 	o.effects = o.effects[:0]
-	if failure = o.Guard(func() { m.Step(message, o) }); failure != nil {
+	failure = o.Guard(func() { m.Step(message, o) })
+	if failure != nil {
 		return nil, failure
 	}
 	return o.effects, nil

@@ -11,20 +11,28 @@ type From []tracing.State
 
 // Rule moves any of its From states to To.
 type Rule struct {
-	From  From
+	// From has the states in which the rule applies.
+	From From
+	// Event is what happens.
 	Event tracing.Event
-	To    tracing.State
+	// To is the state after.
+	To tracing.State
 }
 
+// on is an event in a state.
 type on struct {
+	// state is the one before the event.
 	state tracing.State
+	// event is what happens.
 	event tracing.Event
 }
 
 // Table is one kind of actor's transitions.
 type Table struct {
 	tracing.Table
+	// next has the state that follows each event.
 	next map[on]tracing.State
+	// rows has every transition.
 	rows map[tracing.Transition]bool
 }
 
@@ -52,9 +60,14 @@ func (t *Table) Require(row tracing.Transition) {
 
 // Life is an actor's identity and state. Machines embed it.
 type Life struct {
-	Table     *Table
-	ID, Epoch uint64
-	State     tracing.State
+	// Table has the transitions that the actor may make.
+	Table *Table
+	// ID is as in [tracing.Record].
+	ID uint64
+	// Epoch goes into each record.
+	Epoch uint64
+	// State is the present one.
+	State tracing.State
 }
 
 // Move makes and records the transition for event. A missing row is our bug.

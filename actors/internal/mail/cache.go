@@ -23,13 +23,17 @@ type (
 	// TransferEnded says that no rank will touch a transfer's pages again.
 	TransferEnded struct {
 		cacheLetter
+		// Transfer is the transfer's number.
 		Transfer uint64
-		Outcome  Outcome
-		Elapsed  time.Duration
+		// Outcome says how it ended.
+		Outcome Outcome
+		// Elapsed is the slowest rank's time.
+		Elapsed time.Duration
 	}
 	// HostGrew says that host pages [0, Pages) are pinned on every rank.
 	HostGrew struct {
 		cacheLetter
+		// Pages is the least that any rank has pinned.
 		Pages int
 	}
 	// ForgetAll makes every block unfindable.
@@ -37,11 +41,13 @@ type (
 		cacheLetter
 		// Distrust is the number of the supervisor's note of that.
 		Distrust uint64
-		Done     func()
+		// Done tells whoever asked that the cache has been reset.
+		Done func()
 	}
 	// Unpark says that a request from the last epoch has ended.
 	Unpark struct {
 		cacheLetter
+		// Request is the request's number.
 		Request uint64
 	}
 )
@@ -51,11 +57,13 @@ type (
 	// StartTransfer makes a transfer's actor.
 	StartTransfer struct {
 		letter
+		// Copy is the frame for the keepers.
 		Copy *messages.Copy
 	}
 	// Acknowledge calls Done.
 	Acknowledge struct {
 		letter
+		// Done tells whoever asked that the cache has been reset.
 		Done func()
 	}
 )
@@ -79,7 +87,9 @@ type (
 	// CopyDone is one rank's report.
 	CopyDone struct {
 		letter
-		Rank   int
+		// Rank is the sender's.
+		Rank int
+		// Report is the frame that the process sent.
 		Report *messages.CopyDone
 	}
 	// Cancel marks the result unwanted. The copy still runs to its end.

@@ -8,6 +8,7 @@ type (
 	// reads. The request has left the scheduler, and waits for the answer.
 	Accused struct {
 		letter
+		// Request is the request's number.
 		Request uint64
 	}
 	// RunCanary has the scheduler make its next step a full canary.
@@ -25,5 +26,8 @@ type (
 // generation of workers, each of which has passed its short canary.
 type Resumed struct {
 	letter
-	Epoch, Generation uint64
+	// Epoch is the sender's.
+	Epoch uint64
+	// Generation is that of the workers.
+	Generation uint64
 }

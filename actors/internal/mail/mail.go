@@ -19,8 +19,12 @@ func (letter) message() {}
 // Address names an actor. The cache, the scheduler and transfers live for one epoch, which
 // is part of their address, so mail for an old one reaches nobody.
 type Address struct {
-	Actor     tracing.Actor
-	ID, Epoch uint64
+	// Actor is the kind of actor.
+	Actor tracing.Actor
+	// ID is the request's or transfer's number, or the rank.
+	ID uint64
+	// Epoch is 0 for an actor that outlives epochs.
+	Epoch uint64
 }
 
 // Supervisor is the address of the one supervisor.
@@ -54,6 +58,7 @@ type Born struct{ letter }
 // only the others happened. A message to another actor is never lost that way.
 type Crashed struct {
 	letter
+	// Failure says what went wrong.
 	Failure Failure
 	// Lost is the message that it was handling. It is nil if the transition was
 	// made, and carrying out one of its effects panicked.
@@ -72,8 +77,12 @@ func (c Crashed) FirstLost() (lost Message, repeats int) {
 
 // Failure describes a panic.
 type Failure struct {
-	Cause, Stack string
-	Violation    *tracing.Violation
+	// Cause is for people to read.
+	Cause string
+	// Stack is set after a panic.
+	Stack string
+	// Violation is set if an invariant was broken.
+	Violation *tracing.Violation
 }
 
 // Retire is the effect that ends a machine's own actor.

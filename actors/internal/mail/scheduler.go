@@ -9,13 +9,17 @@ import (
 
 // Job is a request's truth as the scheduler needs it.
 type Job struct {
-	Request  uint64
+	// Request is the request's number.
+	Request uint64
+	// Priority is the request's. Lower runs first.
 	Priority int
 	// Prompt is what the request shares with the other choices of its prompt.
 	Prompt *shared.Prompt
 	// Tokens is the prompt and the output so far. The scheduler owns the output.
-	Tokens   chain.Tokens
-	Images   []messages.Image
+	Tokens chain.Tokens
+	// Images are those of the prompt, in order.
+	Images []messages.Image
+	// Sampling says how tokens are picked.
 	Sampling messages.Sampling
 	// Root is where the chain of its hashes begins.
 	Root chain.Root
@@ -30,6 +34,7 @@ type Job struct {
 
 // Next is what a request brings to its next step.
 type Next struct {
+	// Drafts are the guesses for the step to verify.
 	Drafts []int32
 	// Masks is empty, or has one more entry than Drafts.
 	Masks []messages.Mask
@@ -46,39 +51,49 @@ type (
 	// Enqueue submits a request. Next is nil while it is paused.
 	Enqueue struct {
 		letter
-		Job  Job
+		// Job is the request with all that it has produced.
+		Job Job
+		// Next is what it brings to the step.
 		Next *Next
 	}
 	// Continue makes a request ready for its next step.
 	Continue struct {
 		letter
+		// Request is the request's number.
 		Request uint64
-		Next    Next
+		// Next is what it brings to the step.
+		Next Next
 	}
 	// Pause says that the request will not Continue until its client reads.
 	Pause struct {
 		letter
+		// Request is the request's number.
 		Request uint64
 	}
 	// Leave gives up a request's place and blocks.
 	Leave struct {
 		letter
+		// Request is the request's number.
 		Request uint64
 	}
 	// StepDone is one rank's report of a step.
 	StepDone struct {
 		letter
-		Rank   int
+		// Rank is the sender's.
+		Rank int
+		// Report is the frame that the process sent.
 		Report *messages.StepDone
 	}
 	// GraceOver ends the wait for the answers to a step.
 	GraceOver struct {
 		letter
+		// Step is the step's number.
 		Step uint64
 	}
 	// WorkersLost says that every worker has been reaped.
 	WorkersLost struct {
 		letter
+		// Incident is the incident's number.
 		Incident uint64
 		// DeviceFault is set if device KV cannot be trusted.
 		DeviceFault bool
@@ -88,6 +103,7 @@ type (
 	// WorkersReady lets the scheduler send steps.
 	WorkersReady struct {
 		letter
+		// Generation is that of the workers.
 		Generation uint64
 	}
 	// Halt ends the epoch. The cache gets it too, after the scheduler has answered.

@@ -12,11 +12,13 @@ type (
 	// Join announces a request.
 	Join struct {
 		letter
+		// Request is the request's number.
 		Request uint64
 	}
 	// Gone says that a request needs no more messages.
 	Gone struct {
 		letter
+		// Request is the request's number.
 		Request uint64
 	}
 	// Progressed says that a request has got further than ever before, so
@@ -25,16 +27,21 @@ type (
 	// ChildSaid passes on a Progress, KeeperReady, HostReady or WorkerReady.
 	ChildSaid struct {
 		letter
+		// Child is the worker or keeper.
 		Child Address
+		// Frame is as on the wire.
 		Frame messages.Frame
 	}
 	// ChildFailed reports a fault. But for a keeper's news of a device fault, the
 	// process is being killed and Reaped follows.
 	ChildFailed struct {
 		letter
-		Child   Address
+		// Child is the worker or keeper.
+		Child Address
+		// Failure says what went wrong.
 		Failure Failure
-		Damage  messages.Damage
+		// Damage says what memory the fault has spoiled.
+		Damage messages.Damage
 		// Alive is set if the child goes on.
 		Alive bool
 		// Permanent is set if a new child would fail in the same way.
@@ -43,25 +50,33 @@ type (
 	// Reaped says that a child's process is gone.
 	Reaped struct {
 		letter
+		// Child is the worker or keeper.
 		Child Address
 	}
 	// Stuck says that a killed child has not exited, so its memory is not free.
 	Stuck struct {
 		letter
-		Child  Address
-		PID    int
+		// Child is the worker or keeper.
+		Child Address
+		// PID is the process's id.
+		PID int
+		// Waited is the time since it was killed.
 		Waited time.Duration
 	}
 	// Quiet answers Quiesce.
 	Quiet struct {
 		letter
+		// Child is the worker or keeper.
 		Child Address
+		// Epoch is the one of which the child has no work left.
 		Epoch uint64
 	}
 	// Halted is a scheduler's last message. Failure is nil after a Halt.
 	Halted struct {
 		letter
-		Epoch   uint64
+		// Epoch is the sender's.
+		Epoch uint64
+		// Failure says why the scheduler crashed, or is nil.
 		Failure *Failure
 		// Suspects may have caused the failure.
 		Suspects []uint64
@@ -69,6 +84,7 @@ type (
 	// CacheReady says that a new cache has adopted its blocks.
 	CacheReady struct {
 		letter
+		// Epoch is the sender's.
 		Epoch uint64
 		// Parked has the requests for which it holds some, in rising order.
 		Parked []uint64
@@ -76,17 +92,21 @@ type (
 	// CacheHalted answers Halt, or reports a crash.
 	CacheHalted struct {
 		letter
-		Epoch   uint64
+		// Epoch is the sender's.
+		Epoch uint64
+		// Failure says why the cache crashed, or is nil.
 		Failure *Failure
 	}
 	// ResetCache makes every block of both tiers unfindable.
 	ResetCache struct {
 		letter
+		// Done tells whoever asked that the cache has been reset.
 		Done func()
 	}
 	// BackoffOver lets a restart go on.
 	BackoffOver struct {
 		letter
+		// Incident is the incident's number.
 		Incident uint64
 	}
 	// Shutdown stops the engine.
@@ -98,6 +118,7 @@ type (
 	// StartCache makes an epoch's cache and block groups.
 	StartCache struct {
 		letter
+		// Epoch is the one that begins.
 		Epoch uint64
 		// Pages is the size of each tier.
 		Pages [messages.Tiers]int
@@ -107,32 +128,44 @@ type (
 	// StopCache ends them, and their transfers.
 	StopCache struct {
 		letter
+		// Epoch is the one that ends.
 		Epoch uint64
 	}
 	// StartScheduler makes an epoch's scheduler, and lends it the cache.
 	StartScheduler struct {
 		letter
+		// Epoch is the cache's.
 		Epoch uint64
 	}
 	// StopScheduler ends it.
 	StopScheduler struct {
 		letter
+		// Epoch is the one that ends.
 		Epoch uint64
 	}
 	// Loading reports the first load's progress, summed over ranks.
 	Loading struct {
 		letter
-		DoneBytes, TotalBytes int64
+		// DoneBytes counts the weights that have been loaded.
+		DoneBytes int64
+		// TotalBytes counts them all.
+		TotalBytes int64
 	}
 	// Reloading says that a keeper has loaded more weights in a recovery.
 	Reloading struct{ letter }
 	// Status publishes the supervisor's state whenever it changes.
 	Status struct {
 		letter
-		State             tracing.State
-		Epoch, Generation uint64
-		Pages             [messages.Tiers]int
-		Device            string
+		// State is the supervisor's.
+		State tracing.State
+		// Epoch is the latest.
+		Epoch uint64
+		// Generation is that of the workers.
+		Generation uint64
+		// Pages is the size of each tier.
+		Pages [messages.Tiers]int
+		// Device names the hardware.
+		Device string
 		// Cause is set once the engine has failed.
 		Cause string
 	}

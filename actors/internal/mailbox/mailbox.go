@@ -22,6 +22,7 @@ const throughput = 300
 
 // System is the server's tree.Runtime. It is safe for concurrent use.
 type System struct {
+	// actors is protoactor's.
 	actors *actor.ActorSystem
 
 	// mu guards pids.

@@ -10,6 +10,7 @@ import (
 
 // flight is a step that the workers have.
 type flight struct {
+	// step is the frame.
 	step *messages.Step
 	// shares matches the step's rows.
 	shares []share

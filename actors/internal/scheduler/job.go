@@ -42,7 +42,9 @@ const (
 // job is the scheduler's view of a request.
 type job struct {
 	mail.Job
-	state   jobState
+	// state is where the job is.
+	state jobState
+	// consent is what its request has said about the next step.
 	consent consent
 	// reply has the job and the other choices with which it shares its turns.
 	reply *reply

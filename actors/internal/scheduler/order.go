@@ -46,6 +46,7 @@ func (a place) outranks(b place) bool {
 
 // reply is the jobs of one reply.
 type reply struct {
+	// priority is that of all its choices.
 	priority int
 	// turn is the one that its next choice to be admitted will have.
 	turn turn

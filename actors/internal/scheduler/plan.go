@@ -57,7 +57,9 @@ func (p *plan) drop(j *job) {
 
 // share is a job's positions in the step.
 type share struct {
-	job    *job
+	// job has one row in the step.
+	job *job
+	// tokens counts that row's positions, drafts included.
 	tokens int
 	// prefill is set at dispatch, if they are not just a token and its drafts.
 	prefill bool

@@ -24,7 +24,9 @@ type Words map[string]mail.Message
 
 // player follows the records for the machine's state, its incidents and its distrust.
 type player struct {
+	// state is the machine's, as its records show it.
 	state tracing.State
+	// shown describes the effects of the present line.
 	shown []string
 }
 

@@ -12,8 +12,8 @@ import (
 //  1. A request's first step faults. The new workers pass their short canary, so
 //     the restart is sound and [Machine.failures] goes back to 0.
 //  2. That happens twice more, the last time alone. The request says Accused.
-//  3. A full canary is now owed. It runs before any other step, and faults.
-//  4. The request is acquitted. The canary is still owed, so short canaries no
+//  3. A full canary is now due. It runs before any other step, and faults.
+//  4. The request is acquitted. The canary is still due, so short canaries no
 //     longer clear the count, and the engine gives up at --max-restarts.
 //
 // Had the canary passed in step 3, the request would have failed and the count
@@ -26,36 +26,36 @@ const doubtfulRestarts = 5
 
 // inDoubt covers a broken device on which no request is ever accused: its faults
 // cost the keeper and so give no strikes, or each client hangs up before the third.
-// Every restart then owes a full canary, and loading weights is no sign of work.
+// Every restart then needs a full canary, and loading weights is no sign of work.
 func (m *Machine) inDoubt() bool { return m.fruitlessRestarts >= doubtfulRestarts }
 
 // countFruitless notes a failure, unless the engine was idle or already restarting.
 func (m *Machine) countFruitless() {
 	if m.serving() && len(m.requests) > 0 {
 		m.fruitlessRestarts++
-		m.canaryOwed = m.canaryOwed || m.inDoubt()
+		m.canaryDue = m.canaryDue || m.inDoubt()
 	}
 }
 
-// accuse has a full canary run, unless one is owed already.
+// accuse has a full canary run, unless one is due already.
 func (m *Machine) accuse(request uint64) {
 	m.accused = append(slices.Clip(m.accused), request)
-	if !m.canaryOwed && m.serving() {
+	if !m.canaryDue && m.serving() {
 		m.out.Send(mail.Scheduler(m.Epoch), mail.RunCanary{})
 	}
-	m.canaryOwed = true
+	m.canaryDue = true
 }
 
 // resumed ends a series of failures, unless the engine has yet to pass a full
 // canary or has failed again since.
 func (m *Machine) resumed(msg mail.Resumed) {
-	if !m.canaryOwed && m.serving() && msg.Epoch == m.Epoch && msg.Generation == m.generation {
+	if !m.canaryDue && m.serving() && msg.Epoch == m.Epoch && msg.Generation == m.generation {
 		m.failures = 0
 	}
 }
 
 func (m *Machine) canaryPassed() {
-	m.canaryOwed = false
+	m.canaryDue = false
 	m.failures = 0
 	for _, request := range m.accused {
 		m.out.Send(mail.Request(request), mail.Convicted{})

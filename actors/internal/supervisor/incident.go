@@ -27,7 +27,8 @@ func (m *Machine) childFailed(msg mail.ChildFailed) {
 	switch {
 	case msg.Damage == messages.DamageMemory || msg.Child.Actor == tracing.Keeper && !msg.Alive:
 		keeper := &m.keepers[msg.Child.ID]
-		scope, known = tracing.ScopeEngine, keeper.condemned
+		scope = tracing.ScopeEngine
+		known = keeper.condemned
 		keeper.condemned = keeper.phase != absent
 	case msg.Failure.Violation != nil || msg.Failure.Stack != "":
 		scope = tracing.ScopeEngine
@@ -38,8 +39,13 @@ func (m *Machine) childFailed(msg mail.ChildFailed) {
 		}
 		known = m.replaceWorkers
 	}
-	m.replaceWorkers, m.newEpoch = true, m.newEpoch || scope == tracing.ScopeEngine
-	m.deviceFault = m.deviceFault || msg.Damage != messages.DamageNone
+	m.replaceWorkers = true
+	if scope == tracing.ScopeEngine {
+		m.newEpoch = true
+	}
+	if msg.Damage != messages.DamageNone {
+		m.deviceFault = true
+	}
 	if msg.Damage != messages.DamageNone || m.keepers[msg.Child.ID].condemned {
 		m.distrust(tracing.DistrustDevice)
 	}
@@ -58,7 +64,8 @@ func (m *Machine) halted(msg mail.Halted) {
 		// A scheduler that crashes after its halt says so again.
 		return
 	}
-	m.scheduler, m.newEpoch = absent, true
+	m.scheduler = absent
+	m.newEpoch = true
 	m.out.Do(mail.StopScheduler{Epoch: m.Epoch})
 	if msg.Failure != nil {
 		m.engineFault(*msg.Failure)
@@ -148,7 +155,8 @@ func (m *Machine) giveUp(cause string) {
 
 // dismantle ends every request, and marks everything to be stopped.
 func (m *Machine) dismantle() {
-	m.replaceWorkers, m.newEpoch = true, true
+	m.replaceWorkers = true
+	m.newEpoch = true
 	for i := range m.keepers {
 		m.keepers[i].condemned = m.keepers[i].phase != absent
 	}

@@ -42,8 +42,11 @@ var Table = machine.NewTable(tracing.Supervisor, []machine.Rule{
 
 // Config is what the supervisor needs to know.
 type Config struct {
-	Setup       messages.Setup
-	PageBytes   int64
+	// Setup is what the children are told.
+	Setup messages.Setup
+	// PageBytes is the size of one page on one rank.
+	PageBytes int64
+	// MaxRestarts is how many restarts in a row may fail.
 	MaxRestarts int
 }
 
@@ -51,22 +54,31 @@ type Config struct {
 type phase uint8
 
 const (
+	// absent has not been started, or is gone.
 	absent phase = iota
+	// starting is not ready yet.
 	starting
+	// up is ready.
 	up
 	// ending has been told to stop, or has failed, and is not yet gone.
 	ending
 )
 
+// child is a worker or a keeper.
 type child struct {
+	// address is the actor's.
 	address mail.Address
-	phase   phase
+	// phase is how far its process is along.
+	phase phase
 	// quiet is the last epoch of which the child is known to have no work.
 	quiet uint64
-	// These are a keeper's. A condemned keeper is replaced once the workers are gone.
+	// condemned is set for a keeper that is to be replaced once the workers are gone.
 	condemned bool
-	ready     messages.KeeperReady
-	progress  messages.Progress
+	// ready is what a keeper reported once it had started.
+	ready messages.KeeperReady
+	// progress is the last report of its start.
+	progress messages.Progress
+	// hostPages counts the host pages that a keeper has pinned.
 	hostPages int
 }
 
@@ -74,15 +86,27 @@ type child struct {
 type Machine struct {
 	machine.Life
 	Config
+	// out takes the records and effects of the present transition.
 	out *machine.Out
 
-	keepers, workers []child
-	cache, scheduler phase
-	generation       uint64
-	keepersStarted   uint64
-	pages            [messages.Tiers]int
-	device           string
-	requests         map[uint64]bool
+	// keepers is indexed by rank.
+	keepers []child
+	// workers is indexed by rank.
+	workers []child
+	// cache is how far the present epoch's cache is along.
+	cache phase
+	// scheduler is how far its scheduler is along.
+	scheduler phase
+	// generation counts the starts of the workers.
+	generation uint64
+	// keepersStarted counts the starts of any keeper.
+	keepersStarted uint64
+	// pages is the size of each tier.
+	pages [messages.Tiers]int
+	// device names the hardware.
+	device string
+	// requests has those that have joined and not gone.
+	requests map[uint64]bool
 
 	// parked has the requests for which the cache started with holds, in rising order.
 	parked []uint64
@@ -94,14 +118,21 @@ type Machine struct {
 	// firstKeepers has what each rank's first keeper reported, or nil before it has.
 	firstKeepers []*messages.KeeperReady
 
-	// What a restart has still to do.
-	replaceWorkers, newEpoch, deviceFault bool
-	quiesced                              uint64
-	backingOff                            bool
+	// replaceWorkers is set until all the present workers have been reaped.
+	replaceWorkers bool
+	// newEpoch is set until the next cache has been started.
+	newEpoch bool
+	// deviceFault is set from a fault that spoils the device's KV until the engine serves again.
+	deviceFault bool
+	// quiesced is the last epoch whose work the children were told to drop.
+	quiesced uint64
+	// backingOff is set while a restart waits for [mail.BackoffOver].
+	backingOff bool
 
+	// incidents counts them all, and so numbers the latest.
 	incidents uint64
 	// failures counts the restarts since the engine was last seen to work: since a
-	// request got further, a full canary passed, or a restart ended with none owed.
+	// request got further, a full canary passed, or a restart ended with none due.
 	failures int
 	// fruitlessRestarts counts those that interrupted requests since one got further.
 	fruitlessRestarts int
@@ -109,11 +140,12 @@ type Machine struct {
 	engineFaults int
 	// failedCacheStarts counts the caches in a row that crashed before they were ready.
 	failedCacheStarts int
-	// canaryOwed is set from an accusation, or a failure in doubt, until a full canary passes.
-	canaryOwed bool
+	// canaryDue is set from an accusation, or a failure in doubt, until a full canary passes.
+	canaryDue bool
 	// accused are the requests that wait for the next canary.
 	accused []uint64
-	cause   string
+	// cause says why the engine gave up, or is empty.
+	cause string
 }
 
 // New returns a supervisor that has started nothing.
@@ -202,7 +234,9 @@ func (m *Machine) handle(message mail.Message) {
 	case mail.ResetCache:
 		m.resetCache(msg)
 	case mail.BackoffOver:
-		m.backingOff = m.backingOff && msg.Incident != m.incidents
+		if msg.Incident == m.incidents {
+			m.backingOff = false
+		}
 	case mail.Shutdown:
 		if m.State != tracing.Stopping && m.State != tracing.Stopped {
 			m.Move(m.out, shutdown, nil)
@@ -263,12 +297,14 @@ func (m *Machine) heard(c *child, frame messages.Frame) {
 		m.reportLoading()
 	case *messages.KeeperReady:
 		if c.phase == starting {
-			c.phase, c.ready = up, *frame
+			c.phase = up
+			c.ready = *frame
 			m.firstKeepers[c.address.ID] = cmp.Or(m.firstKeepers[c.address.ID], frame)
 		}
 	case *messages.WorkerReady:
 		if c.phase == starting {
-			c.phase, m.device = up, frame.Device
+			c.phase = up
+			m.device = frame.Device
 		}
 	case *messages.HostReady:
 		c.hostPages = frame.Pages

@@ -19,7 +19,10 @@ func (m *Machine) proceed() {
 	if m.State == tracing.Stopping {
 		m.Move(m.out, reaped, nil)
 	}
-	if m.alive() && m.quiesce() && !m.backingOff && m.startKeepers() && m.startCache() && m.startScheduler() && m.startWorkers() {
+	if !m.alive() || !m.quiesce() || m.backingOff {
+		return
+	}
+	if m.startKeepers() && m.startCache() && m.startScheduler() && m.startWorkers() {
 		m.serve()
 	}
 }
@@ -94,7 +97,8 @@ func (m *Machine) startKeepers() bool {
 	for rank := range m.keepers {
 		if keeper := &m.keepers[rank]; keeper.phase == absent {
 			m.keepersStarted++
-			keeper.phase, keeper.quiet = starting, m.Epoch
+			keeper.phase = starting
+			keeper.quiet = m.Epoch
 			first := &messages.StartKeeper{Setup: m.Setup, Rank: rank, Predecessor: m.firstKeepers[rank]}
 			m.out.Send(keeper.address, mail.Start{Generation: m.keepersStarted, First: first})
 		}
@@ -142,7 +146,7 @@ func (m *Machine) pin(frame messages.Pin) {
 }
 
 func (m *Machine) serve() {
-	if m.canaryOwed {
+	if m.canaryDue {
 		m.out.Send(mail.Scheduler(m.Epoch), mail.RunCanary{})
 	}
 	m.out.Send(mail.Scheduler(m.Epoch), mail.WorkersReady{Generation: m.generation})

@@ -10,6 +10,7 @@ const maxCrashes = 5
 
 // role is a machine and what ties it to the world. The functions may be nil.
 type role struct {
+	// machine makes every decision.
 	machine machine.Machine
 	// inline is as in [Runtime.Open].
 	inline bool
@@ -24,9 +25,12 @@ type role struct {
 // actor runs one machine.
 type actor struct {
 	role
-	tree    *Tree
+	// tree is the one that made the actor.
+	tree *Tree
+	// address is the actor's.
 	address mail.Address
-	out     *machine.Out
+	// out takes the records and effects of the present transition.
+	out *machine.Out
 	// probe is nil in the server.
 	probe Probe
 	// abandoned is set once the actor drops all its mail.

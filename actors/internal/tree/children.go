@@ -22,7 +22,9 @@ func (t *Tree) worker(rank int) role {
 
 // driver carries out a worker's or keeper's effects on its process.
 type driver struct {
-	tree    *Tree
+	// tree is the one that made the actor.
+	tree *Tree
+	// address is the actor's.
 	address mail.Address
 	// process is the latest one. It is nil if the latest launch failed.
 	process Process

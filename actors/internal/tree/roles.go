@@ -74,7 +74,9 @@ func (t *Tree) scheduler(start mail.StartScheduler, kv *cache.Cache) role {
 
 // Choice is one request, as its actor is given it.
 type Choice struct {
-	Number  uint64
+	// Number is the engine's number for the request.
+	Number uint64
+	// Request is what the client asked for.
 	Request messages.Request
 	// Prompt is shared with the other choices of the request's prompt.
 	Prompt *shared.Prompt

@@ -12,13 +12,20 @@ import (
 
 // Config is what the actors need to know, and what they run on.
 type Config struct {
-	Setup  messages.Setup
+	// Setup is what the children are told.
+	Setup messages.Setup
+	// Layout says how the model's KV is cut into pages.
 	Layout messages.Layout
-	// These are as in the engine's configuration.
-	PrefixCaching                  bool
-	StallTokens, DraftBudgetTokens int
-	WorkerTimeout                  time.Duration
-	MaxRestarts                    int
+	// PrefixCaching is set if requests may reuse blocks.
+	PrefixCaching bool
+	// StallTokens bounds the prompt tokens in a step that also decodes, if it is positive.
+	StallTokens int
+	// DraftBudgetTokens bounds the positions that drafts may bring a step to.
+	DraftBudgetTokens int
+	// WorkerTimeout is how long a child may be silent.
+	WorkerTimeout time.Duration
+	// MaxRestarts is how many restarts in a row may fail.
+	MaxRestarts int
 	// CreditTokens is how far a request may run ahead of its client.
 	CreditTokens int
 	// Overlap is set if the workers take a step while another runs. Only the simulator's do.
@@ -26,12 +33,16 @@ type Config struct {
 	// ProgressTokens is how often a running request stores a resume point on the host.
 	ProgressTokens int
 
+	// Recorder checks every transition.
 	Recorder machine.Recorder
 	// Catalog must follow the records that Recorder passes.
-	Catalog  *catalog.Catalog
-	Runtime  Runtime
+	Catalog *catalog.Catalog
+	// Runtime delivers the mail.
+	Runtime Runtime
+	// Launcher starts the children.
 	Launcher Launcher
-	Front    Front
+	// Front takes the actors' reports.
+	Front Front
 	// Probe, if set, returns the probe of a new actor.
 	Probe func(mail.Address) Probe
 }

@@ -20,7 +20,7 @@ var Bugs = slices.Concat(engineBugs, keptBugs)
 // engineBugs are those of an engine that runs.
 var engineBugs = []Bug{
 	{"a lookup holds only when its group allocates", breaks(6), []edit{
-		{"blockgroup/table.go", "	first  int\n", "first int\nlate []*block\n"},
+		{"blockgroup/table.go", "	first int\n", "first int\nlate []*block\n"},
 		{"blockgroup/lookup.go", "	t.group.hold(b, t.owner)", `
 			if PLANTED && t.group.Kind == messages.Full { t.late = append(t.late, b) } else { t.group.hold(b, t.owner) }`},
 		{"blockgroup/table.go", "func (t *Table) Trim(end int) {", `
@@ -102,13 +102,13 @@ var engineBugs = []Bug{
 		{"scheduler/budget.go", "prompts[served].job.Priority == first.job.Priority", "(prompts[served].job.Priority == first.job.Priority || PLANTED)"},
 	}},
 	{"a request is convicted with no canary", breaks(15), []edit{
-		{"supervisor/canary.go", "	m.canaryOwed = true\n", "m.canaryOwed = true\nif PLANTED { m.canaryPassed() }\n"},
+		{"supervisor/canary.go", "	m.canaryDue = true\n", "m.canaryDue = true\nif PLANTED { m.canaryPassed() }\n"},
 	}},
 	{"a request that read the cache is accused", breaks(15), []edit{
 		{"request/blame.go", "case readCache:", "case readCache && !PLANTED:"},
 	}},
 	{"short canaries make up for a full one", "hang", []edit{
-		{"supervisor/canary.go", "!m.canaryOwed && m.serving() && msg.Epoch", "(!m.canaryOwed || PLANTED) && m.serving() && msg.Epoch"},
+		{"supervisor/canary.go", "!m.canaryDue && m.serving() && msg.Epoch", "(!m.canaryDue || PLANTED) && m.serving() && msg.Epoch"},
 	}},
 	{"a heartbeat extends a start", "hang", []edit{
 		{"child/start.go", "*progress == l.progress {", "*progress == l.progress && !PLANTED {"},
