@@ -132,3 +132,15 @@ func TestParserThatDoesNotFitTheTemplateDrawsAWarning(t *testing.T) {
 	p := launch(t, hub.env, serveArgs("org/mini", "--tool-call-parser=hermes")...)
 	p.await("the warning is logged", func() bool { return strings.Contains(p.log(), warning) })
 }
+
+func TestTemplateThatFailsOnAnyChatDrawsAWarning(t *testing.T) {
+	const warning = "the chat template fails on a chat of one user message"
+	empty := filepath.Join(t.TempDir(), "empty.jinja")
+	must(t, os.WriteFile(empty, nil, 0o666))
+	for template, cause := range map[string]string{empty: "lacks the message's text", "{{ messages | to_yaml }}": "to_yaml"} {
+		expectOutput(t, nil, []string{"serve", miniModel, "--dry-run", "--chat-template", template}, 0, warning, cause)
+	}
+	if log := expectOutput(t, nil, []string{"serve", miniModel, "--dry-run"}, 0); strings.Contains(log, warning) {
+		t.Error("the model's own template drew the warning")
+	}
+}

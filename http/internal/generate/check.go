@@ -42,10 +42,20 @@ func Check(config Config) (Checked, error) {
 		m.notices = append(m.notices, m.Tokenizer.Notices()...)
 	}
 	if m.template != nil && m.Tokenizer != nil {
+		m.noteFailingTemplate()
 		m.noteMisfits()
 		m.noteMissingBOS()
 	}
 	return Checked{Tokenizer: m.Tokenizer, Notices: m.notices}, errors.Join(mistakes...)
+}
+
+// noteFailingTemplate tells of a template that cannot render the simplest chat. That is no
+// mistake, since some templates take only chats of their own shape.
+func (m *Model) noteFailingTemplate() {
+	if err := m.template.Try(m.Tokenizer.NamedTokens(), m.variables); err != nil {
+		m.notices = append(m.notices, fmt.Sprintf("the chat template fails on a chat of one user message (%v); "+
+			"check the template, or give another with --chat-template", err))
+	}
 }
 
 // noteMisfits tells of flags that the template gives reason to doubt.

@@ -42,7 +42,7 @@ var (
 		{"role": "assistant", "content": "text-probe",
 			"tool_calls": [{"id": "call00001", "type": "function", "function": {"name": "f", "arguments": {}}}]},
 		{"role": "tool", "tool_call_id": "call00001", "content": "result-probe"}]`)
-	plainProbe = mustParse(`[{"role": "user", "content": "Go."}]`)
+	plainProbe = mustParse(`[{"role": "user", "content": "question-probe"}]`)
 	toolsProbe = mustParse(`[{"type": "function", "function": {"name": "f", "description": "A tool.", "parameters": {
 		"type": "object", "properties": {"a": {"$ref": "#/$defs/A"}}, "required": ["a"],
 		"$defs": {"A": {"type": "object", "properties": {"field_probe": {"type": "string"}}}}}}}]`)
@@ -78,4 +78,14 @@ func (t *Template) probe(ctx context.Context) error {
 
 	t.habits.showsReferences = strings.Contains(try(plainProbe, toolsProbe), "field_probe")
 	return stopped
+}
+
+// Try renders a chat of one question, with the named tokens and the variables that a real
+// one would have. It fails if the template does, or if the prompt lacks the question.
+func (t *Template) Try(tokens map[string]string, variables jsonvalue.Value) error {
+	prompt, err := t.Render(context.Background(), Chat{Messages: plainProbe, AddGenerationPrompt: true, Tokens: tokens, Variables: variables})
+	if err == nil && !strings.Contains(prompt, "question-probe") {
+		return errors.New("the prompt lacks the message's text")
+	}
+	return err
 }
