@@ -132,7 +132,7 @@ type requestState struct {
 	model messages.Hash
 
 	suspicion
-	// mayReadCache is set if its submission allows cache reads.
+	// mayReadCache is set if the scheduler may give it a prefix from the cache.
 	mayReadCache bool
 	// foundPrefix is set if its last admission read from the cache.
 	foundPrefix bool

@@ -122,6 +122,22 @@ func TestSuspectThatReadTheCacheIsTriedWithoutIt(t *testing.T) {
 		struck -> recovering [scheduler.Leave supervisor.Accused]`)
 }
 
+func TestRetryThatWasLaterResumedFromTheCacheIsTriedWithoutIt(t *testing.T) {
+	m := New(Config{Number: 1, CreditTokens: 4, PrefixCaching: true, Request: messages.Request{Prompt: []int32{1}, MaxTokens: 5}})
+	script.Play(t, m, words, `
+		born    -> waiting    [supervisor.Join]
+		fault   -> recovering [panic incident(request)]
+		begin   -> recovering [scheduler.Enqueue(1,uncached)]
+		admit   -> prefilling []
+		first   -> decoding   [supervisor.Progressed scheduler.Continue Deliver(5)]
+		preempt -> preempted  []
+		hit     -> prefilling []
+		struck  -> recovering [scheduler.Continue]
+		struck  -> recovering [scheduler.Continue(alone)]
+		struck  -> recovering [scheduler.Leave]
+		left    -> recovering [scheduler.Enqueue(2,uncached,alone)]`)
+}
+
 func TestRequestThatAdvancesBetweenStrikesGetsSix(t *testing.T) {
 	const recomputed = `
 		struck -> recovering [scheduler.Continue]

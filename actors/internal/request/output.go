@@ -30,6 +30,8 @@ func (t *requestState) stepped(msg mail.Stepped) {
 		return
 	}
 
+	// The scheduler lets a job that has sampled resume from the cache, however it was submitted.
+	t.mayReadCache = t.PrefixCaching
 	ending := t.accept(result.Tokens)
 	advanced.Delivered = len(t.output) - advanced.Before
 	t.Move(t.out, token, advanced)
