@@ -159,7 +159,8 @@ func (r *Reply) add(data []byte, at time.Duration, onText func(Text)) error {
 		return nil
 	}
 	choice := c.Choices[0]
-	r.Chunks, r.IDs = append(r.Chunks, at), append(r.IDs, choice.IDs...)
+	r.Chunks = append(r.Chunks, at)
+	r.IDs = append(r.IDs, choice.IDs...)
 	r.finished = r.finished || choice.FinishReason != ""
 	if onText != nil {
 		onText(Text{Reasoning: cmp.Or(choice.Delta.Reasoning, choice.Delta.ReasoningContent), Content: choice.Text + choice.Delta.Content})

@@ -51,7 +51,9 @@ func (r *reading) readPositional(word string) error {
 func (r *reading) readFlag(word string, rest []string) (taken int, err error) {
 	typed, value, attached := strings.Cut(word, "=")
 	if level, ok := strings.CutPrefix(word, "-O"); ok && len(level) == 1 {
-		typed, value, attached = "-O", level, true
+		typed = "-O"
+		value = level
+		attached = true
 	}
 	if end := slices.IndexFunc(rest, isFlag); end >= 0 {
 		rest = rest[:end]

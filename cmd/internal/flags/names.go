@@ -42,11 +42,13 @@ func (r *reading) lookUp(typed string) (name, error) {
 	n := name{flag: r.command.named(text), path: path}
 	if positive, ok := strings.CutPrefix(text, "no-"); ok && n.flag == nil {
 		if flag := r.command.named(positive); flag != nil && flag.Value.shape == Switch {
-			n.flag, n.negated = flag, true
+			n.flag = flag
+			n.negated = true
 		}
 	}
 	if n.flag == nil {
-		if n.flag = r.command.abbreviated(text); n.flag == nil {
+		n.flag = r.command.abbreviated(text)
+		if n.flag == nil {
 			return n, r.command.unknown(text)
 		}
 		r.notef("--%s is read as --%s", text, n.flag.Name)
@@ -99,7 +101,8 @@ func Nearest(text string, names []string) (nearest string) {
 			distance = min(distance, 2)
 		}
 		if distance < least {
-			nearest, least = name, distance
+			nearest = name
+			least = distance
 		}
 	}
 	return nearest

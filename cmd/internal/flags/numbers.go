@@ -21,7 +21,8 @@ func ParseInt(word string) (int64, error) {
 	}
 	scale := 1.0
 	if last := len(digits) - 1; last > 0 && suffixes[digits[last]] > 0 {
-		digits, scale = digits[:last], suffixes[digits[last]]
+		scale = suffixes[digits[last]]
+		digits = digits[:last]
 	}
 	number, err := ParseFloat(digits)
 	number *= scale

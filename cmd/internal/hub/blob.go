@@ -56,7 +56,8 @@ func (r repository) fetchBlob(ctx context.Context, f *file, meter *meter) (err e
 	furthest := p.written
 	err = r.client.retry(ctx, mostAttempts, func() (advanced bool, err error) {
 		err = p.resume(ctx, r.client)
-		advanced, furthest = p.written > furthest, max(furthest, p.written)
+		advanced = p.written > furthest
+		furthest = max(furthest, p.written)
 		return advanced, err
 	})
 	if err != nil {
@@ -106,7 +107,8 @@ func (p *partial) resume(ctx context.Context, client *Client) error {
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusPartialContent {
-		p.written, p.sum = 0, checksumFor(p.file)
+		p.written = 0
+		p.sum = checksumFor(p.file)
 	}
 	_, err = io.CopyBuffer(p, io.LimitReader(response.Body, p.bytes-p.written), make([]byte, 1<<20))
 	if err == nil && p.written < p.bytes {

@@ -147,7 +147,8 @@ func (c *Client) sendOnce(ctx context.Context, method, address, byteRange, token
 		body.stop()
 		return nil, err
 	}
-	body.ReadCloser, response.Body = response.Body, body
+	body.ReadCloser = response.Body
+	response.Body = body
 	return response, nil
 }
 

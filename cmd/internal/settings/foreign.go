@@ -18,7 +18,9 @@ func foreign(names, reason string, value func(shape flags.Shape, harmless []stri
 		shape, harmless := flags.Switch, []string(nil)
 		for mark, marked := range shapes {
 			if before, after, found := strings.Cut(name, mark); found {
-				name, shape, harmless = before, marked, strings.Split(after, "|")
+				name = before
+				shape = marked
+				harmless = strings.Split(after, "|")
 			}
 		}
 		rows = append(rows, row(name, "", value(shape, harmless), reason))

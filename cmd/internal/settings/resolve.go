@@ -60,7 +60,8 @@ func (s *Settings) resolveOffload() error {
 	// As in vLLM, --kv-offloading-size wins.
 	flag, hostBytes := "--kv-offloading-size", int64(s.offloadGiB*(1<<30))
 	if s.offloadGiB == 0 {
-		flag, hostBytes = "--kv-transfer-config", s.connector.bytes(s.Setup().Ranks())
+		flag = "--kv-transfer-config"
+		hostBytes = s.connector.bytes(s.Setup().Ranks())
 	}
 	if hostBytes == 0 {
 		return nil
@@ -207,7 +208,9 @@ func (s *Settings) ForModel(model messages.Model) error {
 	if model.Vision != nil && !setup.LanguageOnly {
 		model.Vision = s.fitImages(*model.Vision)
 	}
-	s.Engine.Layout, s.Text.Model, s.Text.MaxStepTokens = model.Layout, model, setup.MaxStepTokens
+	s.Engine.Layout = model.Layout
+	s.Text.Model = model
+	s.Text.MaxStepTokens = setup.MaxStepTokens
 	return nil
 }
 

@@ -87,10 +87,12 @@ func (s *Service) addImages(ctx context.Context, prompt *Prompt, urls []string) 
 	copied := 0
 	for i, at := range places {
 		tokens = append(append(tokens, prompt.Tokens[copied:at]...), vision.BeginToken)
-		images[i].Start, copied = len(tokens), at+1
+		images[i].Start = len(tokens)
+		copied = at + 1
 		tokens = append(append(tokens, slices.Repeat([]int32{vision.ImageToken}, images[i].Tokens)...), vision.EndToken)
 	}
-	prompt.Tokens, prompt.images = append(tokens, prompt.Tokens[copied:]...), images
+	prompt.Tokens = append(tokens, prompt.Tokens[copied:]...)
+	prompt.images = images
 	return nil
 }
 

@@ -203,6 +203,8 @@ func (p *Prompt) truncate(keep int, keepStart bool) error {
 			return invalid("truncate_prompt_tokens", "truncate_prompt_tokens would cut through an image; change it or drop the image")
 		}
 	}
-	p.Tokens, p.images, p.Truncated = slices.Clone(p.Tokens[start:start+keep]), images, true
+	p.Tokens = slices.Clone(p.Tokens[start : start+keep])
+	p.images = images
+	p.Truncated = true
 	return nil
 }

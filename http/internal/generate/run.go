@@ -258,7 +258,8 @@ func (r *Run) parse(index int, output messages.Output) Delta {
 		delta.Events = slices.DeleteFunc(delta.Events, func(e parser.Event) bool { return e.Kind == parser.Reasoning })
 	}
 	c.tokens += len(output.Tokens)
-	c.cachedTokens, c.thoughtTokens = max(c.cachedTokens, output.CachedTokens), c.parser.ReasoningTokens()
+	c.cachedTokens = max(c.cachedTokens, output.CachedTokens)
+	c.thoughtTokens = c.parser.ReasoningTokens()
 	delta.Generated = c.tokens
 	return delta
 }
@@ -276,7 +277,9 @@ func (r *Run) finish(p *parser.Parser, last messages.Output) ([]parser.Event, *F
 	events := p.End(tokens, finish.Reason != messages.ReasonStop)
 	// Text that was held to the end can still complete a stop string.
 	if stop := p.Stopped(); stop != "" {
-		finish.Reason, finish.StopString, finish.StopToken = messages.ReasonStop, stop, -1
+		finish.Reason = messages.ReasonStop
+		finish.StopString = stop
+		finish.StopToken = -1
 	}
 	finish.Called = p.Calls() > 0
 	return events, finish

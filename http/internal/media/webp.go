@@ -25,7 +25,8 @@ func openWebP(data []byte) (file, error) {
 	f := file{width: config.Width, height: config.Height, exif: chunks["EXIF"], videoRange: true}
 	size := image.Pt(f.width, f.height)
 	if frame := chunks["ANMF"]; len(frame) >= frameHeaderBytes {
-		f.offset, size = image.Pt(2*uint24(frame), 2*uint24(frame[3:])), image.Pt(1+uint24(frame[6:]), 1+uint24(frame[9:]))
+		f.offset = image.Pt(2*uint24(frame), 2*uint24(frame[3:]))
+		size = image.Pt(1+uint24(frame[6:]), 1+uint24(frame[9:]))
 		chunks = riffChunks(frame[frameHeaderBytes:])
 	}
 	if f.offset.X+size.X > f.width || f.offset.Y+size.Y > f.height {
@@ -68,7 +69,8 @@ func stillWebP(chunks map[string][]byte, size image.Point) []byte {
 	case chunks["VP8L"] != nil:
 		frame = riffChunk("VP8L", chunks["VP8L"])
 	case chunks["ALPH"] != nil:
-		header[0], frame = hasAlpha, slices.Concat(riffChunk("ALPH", chunks["ALPH"]), riffChunk("VP8 ", chunks["VP8 "]))
+		header[0] = hasAlpha
+		frame = slices.Concat(riffChunk("ALPH", chunks["ALPH"]), riffChunk("VP8 ", chunks["VP8 "]))
 	default:
 		frame = riffChunk("VP8 ", chunks["VP8 "])
 	}

@@ -40,7 +40,8 @@ func readToolChoice(chat *generate.Chat, field *wire.Field) {
 	case "any":
 		chat.ToolChoice = generate.ToolsRequired
 	case "tool":
-		chat.ToolChoice, chat.ToolName = generate.ToolNamed, field.Get("name").Required().Text()
+		chat.ToolChoice = generate.ToolNamed
+		chat.ToolName = field.Get("name").Required().Text()
 	case "none":
 		chat.ToolChoice = generate.ToolsNone
 	}

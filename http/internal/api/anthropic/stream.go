@@ -76,7 +76,8 @@ func (s *streamer) sendPiece(piece parser.Event) {
 	if s.blocks == 0 || piece.Kind != s.open {
 		s.closeBlock()
 		s.send(event{Type: "content_block_start", Index: new(s.blocks), Block: new(newBlock(piece, ""))})
-		s.blocks, s.open = s.blocks+1, piece.Kind
+		s.blocks++
+		s.open = piece.Kind
 	}
 	var delta change
 	switch piece.Kind {

@@ -43,7 +43,8 @@ type chatReply struct {
 func Chat(s *generate.Service, x *wire.Exchange) (err error) {
 	r := &chatReply{reply: newReply(s, x, "chatcmpl-", "chat.completion")}
 	chat, options := readChat(x.Body), readChatOptions(s, x)
-	r.forced, r.named = chat.ForcesCall(), chat.ToolChoice == generate.ToolNamed
+	r.forced = chat.ForcesCall()
+	r.named = chat.ToolChoice == generate.ToolNamed
 	r.customNames = customNames(chat.Tools)
 	r.countsReasoning = s.ParsesReasoning()
 	if last := len(chat.Messages) - 1; x.Body.Get("echo").Bool(false) && last >= 0 && chat.Messages[last].Role == "assistant" {

@@ -24,7 +24,8 @@ func readChat(body *wire.Field) *generate.Chat {
 
 	chat.Continue = body.Get("continue_final_message").Bool(false)
 	addPrompt := body.Get("add_generation_prompt").Bool(!chat.Continue)
-	if chat.NoGenerationPrompt = !addPrompt; chat.Continue && addPrompt {
+	chat.NoGenerationPrompt = !addPrompt
+	if chat.Continue && addPrompt {
 		body.Get("continue_final_message").Fail("cannot be combined with add_generation_prompt; set that to false")
 	}
 	return chat
@@ -89,7 +90,8 @@ func readChatOptions(s *generate.Service, x *wire.Exchange) generate.Options {
 	options.HideReasoning = !body.Get("include_reasoning").Bool(true)
 
 	scoring := read.Scoring(s.Model, body.Get("top_logprobs"))
-	if scoring.Wanted = body.Get("logprobs").Bool(false); scoring.Top > 0 && !scoring.Wanted {
+	scoring.Wanted = body.Get("logprobs").Bool(false)
+	if scoring.Top > 0 && !scoring.Wanted {
 		body.Get("top_logprobs").Fail("needs logprobs; set logprobs to true")
 	}
 	options.Sampling.Logprobs = scoring

@@ -34,7 +34,8 @@ func readCompletion(s *generate.Service, x *wire.Exchange) (*completionRequest, 
 		body.Get("thinking_token_budget").Fail("needs a reply whose reasoning is parsed; use /v1/chat/completions")
 	}
 	limit := body.Get("max_tokens").Or(body.Get("max_completion_tokens"))
-	if c.scoreOnly = c.echo && limit.Int(1, 0, math.MaxInt) == 0; c.scoreOnly {
+	c.scoreOnly = c.echo && limit.Int(1, 0, math.MaxInt) == 0
+	if c.scoreOnly {
 		c.options.DefaultMaxTokens = 1
 	} else {
 		c.options.DefaultMaxTokens = defaultCompletionTokens
@@ -157,7 +158,9 @@ func (r *completionReply) sendDelta(events *wire.Events, delta generate.Delta) {
 // choice also drops the delta's output if only the prompt was to be scored.
 func (r *completionReply) choice(delta *generate.Delta) wire.Object {
 	if r.scoreOnly {
-		delta.Tokens, delta.Scores, delta.Events = nil, nil, nil
+		delta.Tokens = nil
+		delta.Scores = nil
+		delta.Events = nil
 		delta.Finish = &generate.Finish{Ending: messages.Ending{Reason: messages.ReasonLength}, StopToken: -1}
 	}
 	scored := scoredText{scorer: r.scorer, output: delta.Scores, keepSpecial: r.options.KeepSpecial, finish: delta.Finish}

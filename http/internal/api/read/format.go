@@ -29,7 +29,8 @@ func Format(o *generate.Options, field *wire.Field) {
 		format.Spec = grammar.JSONSchema(format.Source)
 	case "structural_tag":
 		field.AcceptAll()
-		format.Spec, format.MayCall = grammar.StructuralTag(field.Value()), true
+		format.Spec = grammar.StructuralTag(field.Value())
+		format.MayCall = true
 	}
 	switch {
 	case o.Format == nil:

@@ -62,7 +62,8 @@ func Options(m *generate.Model, x *wire.Exchange) generate.Options {
 
 // MaxTokens reads the limit on the output.
 func MaxTokens(o *generate.Options, field *wire.Field) {
-	o.MaxTokens, o.MaxTokensField = field.Int(0, 1, math.MaxInt), field.Param()
+	o.MaxTokens = field.Int(0, 1, math.MaxInt)
+	o.MaxTokensField = field.Param()
 }
 
 // ThinkingBudget reads the limit on the reasoning. -1 is no limit.
@@ -74,7 +75,8 @@ func ThinkingBudget(o *generate.Options, field *wire.Field) {
 
 // Choices reads n.
 func Choices(o *generate.Options, field *wire.Field) {
-	if o.Choices = field.Int(1, 1, math.MaxInt); o.Choices > generate.MaxChoices {
+	o.Choices = field.Int(1, 1, math.MaxInt)
+	if o.Choices > generate.MaxChoices {
 		field.Fail("is %d, over the limit of %d; ask for fewer choices", o.Choices, generate.MaxChoices)
 	}
 	if o.Choices > 1 && o.Sampling.Temperature == 0 {

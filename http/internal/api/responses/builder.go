@@ -69,14 +69,16 @@ func (b *builder) stream(events *wire.Events) error {
 func (b *builder) endStream(_ *wire.Events, cause *wire.Error) {
 	if cause != nil {
 		b.closeItem(incomplete)
-		b.response.Status, b.response.Error = failed, &failure{Code: "server_error", Message: cause.Message}
+		b.response.Status = failed
+		b.response.Error = &failure{Code: "server_error", Message: cause.Message}
 	}
 	b.send(b.response.Status, event{Response: &b.response})
 }
 
 func (b *builder) send(name string, e event) {
 	if b.events != nil {
-		e.Type, e.Sequence = "response."+name, b.sent
+		e.Type = "response." + name
+		e.Sequence = b.sent
 		b.events.Send(e.Type, e)
 		b.sent++
 	}
@@ -101,9 +103,11 @@ func (b *builder) add(delta generate.Delta) error {
 	if delta.Finish == nil {
 		return nil
 	}
-	b.response.Status, b.response.Usage = completed, newUsage(b.run.Usage())
+	b.response.Status = completed
+	b.response.Usage = newUsage(b.run.Usage())
 	if delta.Finish.Reason == messages.ReasonLength {
-		b.response.Status, b.response.Incomplete = incomplete, &cutDetails{Reason: "max_output_tokens"}
+		b.response.Status = incomplete
+		b.response.Incomplete = &cutDetails{Reason: "max_output_tokens"}
 	}
 	b.closeItem(b.response.Status)
 	// It is stored before the client hears of its end, so the next turn can refer to it.
@@ -201,7 +205,8 @@ func (b *builder) sendText(stage string, e event) {
 }
 
 func (b *builder) sendAboutItem(name string, e event) {
-	e.OutputIndex, e.ItemID = b.outputIndex(), b.open.ID
+	e.OutputIndex = b.outputIndex()
+	e.ItemID = b.open.ID
 	if b.kind != parser.CallArguments {
 		e.ContentIndex = new(0)
 	}

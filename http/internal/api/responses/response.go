@@ -124,6 +124,7 @@ func (s settings) echoed() jsonvalue.Value {
 
 func newUsage(used generate.Usage) *usage {
 	u := &usage{InputTokens: used.PromptTokens, OutputTokens: used.OutputTokens, TotalTokens: used.PromptTokens + used.OutputTokens}
-	u.InputDetails.CachedTokens, u.OutputDetails.ReasoningTokens = used.CachedTokens, used.ReasoningTokens
+	u.InputDetails.CachedTokens = used.CachedTokens
+	u.OutputDetails.ReasoningTokens = used.ReasoningTokens
 	return u
 }
