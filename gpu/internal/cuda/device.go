@@ -13,6 +13,7 @@ import (
 	"troupe/gpu/internal/cuda/reduce"
 	"troupe/gpu/internal/cuda/sampler"
 	"troupe/gpu/internal/ops"
+	"troupe/gpu/internal/quant"
 	"troupe/messages"
 )
 
@@ -48,7 +49,7 @@ func layScratch(gpu *driver.Device, setup messages.Setup, base driver.Ptr) (s sc
 	}
 	s = scratch{sampler: take(sampler.ScratchBytes), attention: take(attention.ScratchBytes(gpu))}
 	s.blas.Probe = take(product.ProbeBytes)
-	if setup.Quantization == messages.FP8 && product.PrefersLibrary(gpu, ops.FP8, math.MaxInt) {
+	if quant.Used(setup) && product.PrefersLibrary(gpu, ops.Matrix{DType: ops.FP8}, math.MaxInt) {
 		s.blas.Dequantized = take(product.DequantizedBytes)
 	}
 	return s, bytes

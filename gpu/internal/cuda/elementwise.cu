@@ -6,7 +6,6 @@
 // Benchmark: the profile of Benchmark31B in gpu/speed_cuda_test.go
 #include "elementwise.h"
 #include "product/activation.cuh"
-#include "product/formats.cuh"
 #include "rows.cuh"
 
 __device__ __forceinline__ int piece() { return blockIdx.y * blockDim.x + threadIdx.x; }
@@ -18,13 +17,8 @@ KERNEL embed(const EmbedArguments a) {
   const int64_t row = int64_t(a.ids[blockIdx.x * a.id_stride]) - a.first_id;
   Eight x{};
   if (row >= 0 && row < a.table_rows) {
-    const int64_t eight = (row * a.cols + col) / 8;
-    const uint4 *chunks = static_cast<const uint4 *>(a.table);
-    // The scale is applied in float32 below, so that a value is rounded only once.
-    const uint4 values = a.scales ? decode_eight(DecoderFP8(1.0f), chunks[eight / 2], eight % 2) : chunks[eight];
-    x = load8(reinterpret_cast<const bf16 *>(&values));
-    const float row_scale = a.scales ? a.scales[row] : 1.0f;
-    for (float &value : x.at) value = value * row_scale * a.scale;
+    x = load8(static_cast<const bf16 *>(a.table) + row * a.cols + col);
+    for (float &value : x.at) value *= a.scale;
   }
   store8(a.dst[blockIdx.x] + col, x);
 }

@@ -6,14 +6,18 @@ package cuda
 import "C"
 
 import (
-	"troupe/gpu/internal/cuda/store"
+	"troupe/gpu/internal/cuda/product"
 	"troupe/gpu/internal/ops"
 )
 
 func (d *device) Embed(dst ops.Tensor, table ops.Matrix, ids ops.Tensor, firstID int, scale float32) {
-	w := store.WeightsOf(table)
+	rows := d.rowsOf(dst)
+	if table.Quantized() {
+		product.WeightsOf(table).Embed(d.stream, dst, ids, firstID, scale)
+		return
+	}
 	launchPieces(d, "elementwise", "embed", dst.Rows, dst.Cols/pieceCols, &C.EmbedArguments{
-		dst: d.rowsOf(dst), table: C.uint64_t(w.Values), scales: C.uint64_t(w.Scales),
+		dst: rows, table: C.uint64_t(table.Addr),
 		ids: C.uint64_t(ids.Addr), id_stride: C.int32_t(ids.Stride), first_id: C.int32_t(firstID),
 		table_rows: C.int32_t(table.Rows), cols: C.int32_t(table.Cols), scale: C.float(scale),
 	})

@@ -5,8 +5,7 @@
 
 typedef struct {
   Rows dst;
-  POINTER(const void) table;    // [table_rows, cols]
-  POINTER(const float) scales;  // null unless the table is fp8
+  POINTER(const void) table;  // bfloat16 [table_rows, cols]
   POINTER(const int32_t) ids;
   int32_t id_stride, first_id, table_rows, cols;
   float scale;

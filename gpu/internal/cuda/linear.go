@@ -5,19 +5,13 @@ package cuda
 import (
 	"troupe/gpu/internal/cuda/experts"
 	"troupe/gpu/internal/cuda/product"
-	"troupe/gpu/internal/cuda/store"
 	"troupe/gpu/internal/ops"
 )
 
-func productWeights(m ops.Matrix) product.Weights {
-	w := store.WeightsOf(m)
-	return product.Weights{Format: m.DType, Values: w.Values, Scales: w.Scales, Rows: m.Rows, Cols: m.Cols}
-}
-
 // Linear takes the faster of two routes that give the same bits.
 func (d *device) Linear(dst, x ops.Tensor, m ops.Matrix) {
-	if !product.PrefersLibrary(d.gpu, m.DType, x.Rows) {
-		product.Product{Out: dst, X: x, Weights: productWeights(m)}.Run(d.stream)
+	if !product.PrefersLibrary(d.gpu, m, x.Rows) {
+		product.Product{Out: dst, X: x, Weights: product.WeightsOf(m)}.Run(d.stream)
 		return
 	}
 	library, err := d.blas()
@@ -25,12 +19,12 @@ func (d *device) Linear(dst, x ops.Tensor, m ops.Matrix) {
 		d.stream.Fail(err)
 		return
 	}
-	library.Linear(dst, x, productWeights(m))
+	library.Linear(dst, x, product.WeightsOf(m))
 }
 
 func (d *device) GatedLinear(dst, x ops.Tensor, m ops.Matrix, act ops.Activation, scratch ops.Tensor) {
-	if !product.PrefersLibrary(d.gpu, m.DType, x.Rows) {
-		product.Product{Out: dst, X: x, Weights: productWeights(m), Gated: true, Activation: act}.Run(d.stream)
+	if !product.PrefersLibrary(d.gpu, m, x.Rows) {
+		product.Product{Out: dst, X: x, Weights: product.WeightsOf(m), Gated: true, Activation: act}.Run(d.stream)
 		return
 	}
 	d.Linear(scratch, x, m)
@@ -41,5 +35,5 @@ func (d *device) Experts(e ops.Experts) {
 	// These fail unless the rows are aligned.
 	d.rowsOf(e.In)
 	d.rowsOf(e.Out)
-	experts.Run(d.stream, e, productWeights(e.GateUp), productWeights(e.Down))
+	experts.Run(d.stream, e, product.WeightsOf(e.GateUp), product.WeightsOf(e.Down))
 }

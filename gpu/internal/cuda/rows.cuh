@@ -1,16 +1,9 @@
-// Rows of bfloat16 or fp8, read and written eight elements at a time, and the
+// Rows of bfloat16, read and written eight elements at a time, and the
 // small functions that the row kernels share.
 #pragma once
 
 #include "common.cuh"
 #include "rows.h"
-
-// Weights is an ops.Matrix: fp8 if it has scales, and bfloat16 otherwise.
-struct Weights {
-  void *values;
-  float *scales;
-  int rows, cols;
-};
 
 struct Eight {
   float at[8];

@@ -33,8 +33,8 @@ const (
 // quantised.
 //
 // A back end applies a format's scales at the same point for any number of rows of
-// x. The CPU computes in float32. CUDA rounds each weight, scales included, to BF16
-// before it multiplies.
+// x. The CPU computes in float32. CUDA rounds each weight to BF16 with its group's
+// scale, and applies a row's scale to the finished sum.
 type Matrix struct {
 	// Addr is where the elements start. Any scales and zeros follow them.
 	Addr       Addr

@@ -29,7 +29,7 @@ type TensorMap [16]uint64
 // box that one copy moves. Elements outside the tensor read as zero.
 type Tiling struct {
 	Base Ptr
-	// ElementBytes is 1, 2 or 4.
+	// ElementBytes is 1, 2, 4 or 8.
 	ElementBytes int
 	// Sizes and Box count elements. StrideBytes leaves out the innermost dimension.
 	Sizes, StrideBytes, Box []int
@@ -49,6 +49,7 @@ func (s *Stream) TensorMap(t Tiling) TensorMap {
 	}
 	element := [...]C.CUtensorMapDataType{
 		1: C.CU_TENSOR_MAP_DATA_TYPE_UINT8, 2: C.CU_TENSOR_MAP_DATA_TYPE_UINT16, 4: C.CU_TENSOR_MAP_DATA_TYPE_UINT32,
+		8: C.CU_TENSOR_MAP_DATA_TYPE_UINT64,
 	}[t.ElementBytes]
 	swizzle := [...]C.CUtensorMapSwizzle{
 		1: C.CU_TENSOR_MAP_SWIZZLE_32B, 2: C.CU_TENSOR_MAP_SWIZZLE_64B, 4: C.CU_TENSOR_MAP_SWIZZLE_128B,

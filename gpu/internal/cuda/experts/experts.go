@@ -34,7 +34,8 @@ func Run(s *driver.Stream, e ops.Experts, gateUp, down product.Weights) {
 	if choices == 0 {
 		return
 	}
-	groups := product.Groups{TileTokens: product.TileTokens(s.Device, gateUp.Format, min(rows, driver.Blocks(headroom*choices, experts), mostTileTokens))}
+	expected := min(rows, driver.Blocks(headroom*choices, experts), mostTileTokens)
+	groups := product.Groups{TileTokens: min(product.TileTokens(s.Device, gateUp, expected), product.TileTokens(s.Device, down, expected))}
 	groups.MostTiles = min(choices, experts+choices/groups.TileTokens)
 
 	// The scratch has 8 bytes for each choice and hidden column, of which this takes 4,

@@ -4,12 +4,15 @@ package kernelbench
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"troupe/gpu/internal/cuda/driver"
 	"troupe/gpu/internal/cuda/experts"
 	"troupe/gpu/internal/cuda/product"
+	"troupe/gpu/internal/cuda/store"
 	"troupe/gpu/internal/ops"
 )
 
@@ -24,12 +27,55 @@ var layerShapes = []matrixShape{
 	{"qkv", 16384, 5376, false}, {"o", 5376, 8192, false}, {"gated", 43008, 5376, true}, {"down", 5376, 21504, false},
 }
 
-func (r rig) weights(rows, cols int, format ops.DType) product.Weights {
-	w := product.Weights{Format: format, Values: driver.Ptr(r.random(rows, cols, format).Addr), Rows: rows, Cols: cols}
-	if format == ops.FP8 {
-		w.Scales = driver.Ptr(r.random(1, rows, ops.F32).Addr)
+// smallShapes are those of Llama 3.2 1B.
+var smallShapes = []matrixShape{
+	{"smallQKV", 3072, 2048, false}, {"smallO", 2048, 2048, false}, {"smallGated", 16384, 2048, true}, {"smallDown", 2048, 8192, false},
+}
+
+// format is a format of ops.Matrix.
+type format struct {
+	name     string
+	elements ops.DType
+	groups   ops.Groups
+}
+
+var formats = []format{
+	{name: "BF16", elements: ops.BF16},
+	{name: "FP8", elements: ops.FP8},
+	{"blockFP8", ops.FP8, ops.Groups{Cols: 128, Scales: ops.F32}},
+	{"int8", ops.U8, ops.Groups{Cols: 128, Scales: ops.BF16}},
+	{"int4", ops.U4, ops.Groups{Cols: 32, Scales: ops.BF16}},
+	{"asymmetricInt4", ops.U4, ops.Groups{Cols: 32, Scales: ops.F16, Zeros: true}},
+	{"NVFP4", ops.FP4, ops.Groups{Cols: 16, Scales: ops.FP8}},
+}
+
+func (f format) matrix(rows, cols int) ops.Matrix {
+	return ops.Matrix{Rows: rows, Cols: cols, DType: f.elements, Groups: f.groups}
+}
+
+// weights returns some copies of a random matrix.
+func (r rig) weights(m ops.Matrix, copies int) (list []product.Weights) {
+	loader, err := store.NewLoader(r.Device)
+	r.must(err)
+	bytes, err := product.Bytes(m)
+	r.must(err)
+	first := r.alloc(copies * int(bytes))
+	m.Addr = ops.Addr(first)
+	bound := float32(math.Sqrt(3 / float64(m.Cols)))
+	if m.Groups.Cols == 0 {
+		r.must(loader.Randomize(m, 1, bound))
+	} else {
+		r.must(loader.LoadQuantized(m, ops.RandomQuantized(m, 1, bound)))
 	}
-	return w
+	r.must(loader.FreeStaging())
+	list = append(list, product.WeightsOf(m))
+	for len(list) < copies {
+		m.Addr += ops.Addr(bytes)
+		r.Copy(driver.Ptr(m.Addr), first, int(bytes))
+		list = append(list, product.WeightsOf(m))
+	}
+	r.must(r.Wait())
+	return list
 }
 
 // operands are one product's. It has several copies of the weights, so that
@@ -37,15 +83,16 @@ func (r rig) weights(rows, cols int, format ops.DType) product.Weights {
 type operands struct {
 	matrixShape
 	out, x  ops.Tensor
-	weights [4]product.Weights
+	weights []product.Weights
 }
 
-func newOperands(r rig, shape matrixShape, tokens int, format ops.DType) operands {
-	o := operands{matrixShape: shape, out: r.random(tokens, shape.rows, ops.BF16), x: r.random(tokens, shape.cols, ops.BF16)}
-	for i := range o.weights {
-		o.weights[i] = r.weights(shape.rows, shape.cols, format)
+func newOperands(r rig, shape matrixShape, tokens int, f format) operands {
+	const beyondCacheBytes = 200 << 20
+	m := f.matrix(shape.rows, shape.cols)
+	return operands{
+		matrixShape: shape, out: r.random(tokens, shape.rows, ops.BF16), x: r.random(tokens, shape.cols, ops.BF16),
+		weights: r.weights(m, max(2, driver.Blocks(beyondCacheBytes, int(m.Bytes())))),
 	}
-	return o
 }
 
 // route is a way to do a product.
@@ -73,13 +120,13 @@ func libraryRoute(r rig) route {
 
 // measureProducts times the shapes one after another, and reports the rate at
 // which their weights are read.
-func measureProducts(b *testing.B, open func(rig) route, shapes []matrixShape, tokens int, format ops.DType) {
+func measureProducts(b *testing.B, open func(rig) route, shapes []matrixShape, tokens int, f format) {
 	r := newRig(b)
 	multiply, bytes := open(r), 0
 	var all []operands
 	for _, shape := range shapes {
-		all = append(all, newOperands(r, shape, tokens, format))
-		bytes += shape.rows * shape.cols * format.Bytes()
+		all = append(all, newOperands(r, shape, tokens, f))
+		bytes += int(f.matrix(shape.rows, shape.cols).Bytes())
 	}
 	r.measure(b, callsFor(tokens), float64(bytes), "TB/s", func(i int) {
 		for _, o := range all {
@@ -92,19 +139,21 @@ func measureProducts(b *testing.B, open func(rig) route, shapes []matrixShape, t
 func callsFor(tokens int) int { return max(2, min(16, 2048/tokens)) }
 
 func BenchmarkLayerProducts(b *testing.B) {
-	for _, format := range []ops.DType{ops.BF16, ops.FP8} {
-		for _, tokens := range []int{1, 5, 16, 32, 64, 128, 256, 512, 4096} {
-			name := fmt.Sprintf("%s/%d/", format, tokens)
-			b.Run(name+"own", func(b *testing.B) { measureProducts(b, ownRoute, layerShapes, tokens, format) })
-			b.Run(name+"cuBLAS", func(b *testing.B) { measureProducts(b, libraryRoute, layerShapes, tokens, format) })
+	for _, f := range formats {
+		for _, tokens := range []int{1, 5, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096} {
+			name := fmt.Sprintf("%s/%d/", f.name, tokens)
+			b.Run(name+"own", func(b *testing.B) { measureProducts(b, ownRoute, layerShapes, tokens, f) })
+			b.Run(name+"cuBLAS", func(b *testing.B) { measureProducts(b, libraryRoute, layerShapes, tokens, f) })
 		}
 	}
 }
 
 func BenchmarkOneProduct(b *testing.B) {
 	drafter := []matrixShape{{"drafterDown", 1024, 8192, false}, {"drafterHead", 262144, 1024, false}}
-	for _, shape := range append(drafter, layerShapes...) {
-		b.Run(shape.name, func(b *testing.B) { measureProducts(b, ownRoute, []matrixShape{shape}, 1, ops.BF16) })
+	for _, f := range formats {
+		for _, shape := range slices.Concat(drafter, smallShapes, layerShapes) {
+			b.Run(f.name+"/"+shape.name, func(b *testing.B) { measureProducts(b, ownRoute, []matrixShape{shape}, 1, f) })
+		}
 	}
 }
 
@@ -112,11 +161,12 @@ func BenchmarkOneProduct(b *testing.B) {
 // to the mixed rows. Routing is even, and differs from one call to the next.
 func BenchmarkExperts(b *testing.B) {
 	const count, chosen, width, hidden = 128, 8, 704, 2816
-	for _, format := range []ops.DType{ops.BF16, ops.FP8} {
+	for _, f := range formats {
 		for _, tokens := range []int{1, 16, 64, 256, 4096} {
-			b.Run(fmt.Sprintf("%s/%d", format, tokens), func(b *testing.B) {
+			b.Run(fmt.Sprintf("%s/%d", f.name, tokens), func(b *testing.B) {
 				r := newRig(b)
-				gateUp, down := r.weights(count*2*width, hidden, format), r.weights(count*hidden, width, format)
+				gateUp := r.weights(f.matrix(count*2*width, hidden), 1)[0]
+				down := r.weights(f.matrix(count*hidden, width), 1)[0]
 				e := ops.Experts{
 					Out: r.random(tokens, hidden, ops.BF16), In: r.random(tokens, hidden, ops.BF16),
 					Scales: r.random(1, count, ops.F32), Chosen: chosen, Activation: ops.GELU,

@@ -1,4 +1,4 @@
-// The matrix instructions of a product. Each call adds 64 inputs to a warp's sums,
+// The matrix instructions of a product. They add inputs to a warp's sums
 // 16 at a time and in order. That order is what fixes the bits: mma.sync and
 // wgmma give the same sums from it, at any number of tokens.
 //
@@ -11,12 +11,13 @@
 // A warp's 16 rows by the 64 inputs of one of x's panels, as four A fragments.
 using Fragments = uint32_t[4][4];
 
-#if __CUDA_ARCH__ >= 900
+// Makes the compiler finish these fragments here, and not just before their use.
+INLINE void hold(Fragments& weights) {
+#pragma unroll
+  for (int i = 0; i < 16; i++) asm volatile("" : "+r"(weights[i / 4][i % 4])::"memory");
+}
 
-// The warps that run one instruction together.
-constexpr int INSTRUCTION_WARPS = 4;
-// Weights are loaded so many of x's panels before their use. wgmma is fastest if that is a whole step.
-constexpr int LOAD_AHEAD = 8;
+#if __CUDA_ARCH__ >= 900
 
 #define NAMES_4 "%0,%1,%2,%3"
 #define NAMES_8 NAMES_4 ",%4,%5,%6,%7"
@@ -61,24 +62,31 @@ INLINE void hold(float (&sums)[N][4]) {
   for (int i = 0; i < 4 * N; i++) asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
 }
 
-INLINE void hold(Fragments& weights) {
-#pragma unroll
-  for (int i = 0; i < 16; i++) asm volatile("" : "+r"(weights[i / 4][i % 4])::"memory");
-}
+// The warps that run one instruction together.
+constexpr int INSTRUCTION_WARPS = 4;
+// Weights are loaded so many of x's panels before their use. wgmma is fastest if that is a whole step.
+constexpr int LOAD_AHEAD = 8;
 
-// Returns when the panel before this one is added, so that the next is decoded while this one runs.
-template <int TOKEN_EIGHTS>
-INLINE void add_panel(float (&sums)[TOKEN_EIGHTS][4], Fragments& weights, uint32_t x_panel) {
+// Starts adding some panels of x, which lie panel_bytes apart.
+template <int PANELS, int TOKEN_EIGHTS>
+INLINE void start_panels(float (&sums)[TOKEN_EIGHTS][4], Fragments* weights, uint32_t x_panel, int panel_bytes) {
   // A descriptor counts in chunks.
-  constexpr uint64_t SWIZZLE_128 = 1, NEXT_EIGHT_TOKENS = 8 * MOST_PANEL_BYTES / CHUNK;
-  const uint64_t x = SWIZZLE_128 << 62 | NEXT_EIGHT_TOKENS << 32 | 1 << 16 | x_panel / CHUNK;
-  hold(weights);
+  constexpr uint64_t SWIZZLE_128 = 1, NEXT_EIGHT_TOKENS = 8 * PANEL_ROW_BYTES / CHUNK;
+  uint64_t x = SWIZZLE_128 << 62 | NEXT_EIGHT_TOKENS << 32 | 1 << 16 | x_panel / CHUNK;
+#pragma unroll
+  for (int panel = 0; panel < PANELS; panel++) hold(weights[panel]);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-  for (int k = 0; k < 4; k++) start_sixteen(sums, weights[k], x + 2 * k);
+  for (int panel = 0; panel < PANELS; panel++) {
+#pragma unroll
+    for (int k = 0; k < 4; k++) start_sixteen(sums, weights[panel][k], x + 2 * k);
+    x += unsigned(panel_bytes) / CHUNK;
+  }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
 }
+
+// Returns when the panels of the call before the last are added.
+INLINE void await_earlier_panels() { asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory"); }
 
 // Returns when all panels are added. Only then may the copy engine refill the slot: a
 // barrier alone does not order its writes after loads that are still under way.
@@ -93,23 +101,26 @@ INLINE void await_sums(float (&sums)[TOKEN_EIGHTS][4]) {
 constexpr int INSTRUCTION_WARPS = 1;
 constexpr int LOAD_AHEAD = 3;
 
-template <int TOKEN_EIGHTS>
-INLINE void add_panel(float (&sums)[TOKEN_EIGHTS][4], Fragments& weights, uint32_t x_panel) {
+template <int PANELS, int TOKEN_EIGHTS>
+INLINE void start_panels(float (&sums)[TOKEN_EIGHTS][4], Fragments* weights, uint32_t x_panel, int panel_bytes) {
   const int lane = threadIdx.x % 32;
   // This stops the assembler from putting each load of the weights off until its use.
   __syncwarp();
 #pragma unroll
-  for (int k = 0; k < 4; k += 2) {
-    const uint32_t rows = x_panel + place_in_panel<MOST_PANEL_BYTES>(lane % 8, (2 * k + lane / 8) * CHUNK);
+  for (int i = 0; i < 2 * PANELS; i++) {
+    const int panel = i / 2, k = i % 2 * 2;
+    const uint32_t rows = x_panel + panel * panel_bytes + place_in_panel(lane % 8, (2 * k + lane / 8) * CHUNK);
 #pragma unroll
     for (int n = 0; n < TOKEN_EIGHTS; n++) {
       uint32_t x[4];
-      load_matrices(x, rows + 8 * n * MOST_PANEL_BYTES);
-      multiply_add(sums[n], weights[k], x[0], x[1]);
-      multiply_add(sums[n], weights[k + 1], x[2], x[3]);
+      load_matrices(x, rows + 8 * n * PANEL_ROW_BYTES);
+      multiply_add(sums[n], weights[panel][k], x[0], x[1]);
+      multiply_add(sums[n], weights[panel][k + 1], x[2], x[3]);
     }
   }
 }
+
+INLINE void await_earlier_panels() {}
 
 template <int TOKEN_EIGHTS>
 INLINE void await_sums(float (&sums)[TOKEN_EIGHTS][4]) {}

@@ -2,7 +2,7 @@
 
 package product
 
-// #include "product.h"
+// #include "operands.h"
 import "C"
 
 import (
@@ -19,6 +19,8 @@ const (
 	ProbeBytes = 32 << 20
 	// probeRows is the most tokens, and the most outputs, in such a comparison.
 	probeRows = 256
+	// scaledCols is how many outputs a thread of scale_outputs takes.
+	scaledCols = 8
 	// DequantizedBytes holds quantized weights as bfloat16. The 31B's largest
 	// matrix goes in two turns.
 	DequantizedBytes = 224 << 20
@@ -27,16 +29,16 @@ const (
 // PrefersLibrary reports whether cuBLAS is faster than our kernel for so many tokens,
 // counting the time to dequantize the weights. The limits come from
 // BenchmarkLayerProducts, with both code paths on an H100 and an H200.
-func PrefersLibrary(d *driver.Device, format ops.DType, tokens int) bool {
+func PrefersLibrary(d *driver.Device, w ops.Matrix, tokens int) bool {
 	switch {
-	case format == ops.BF16 && d.Hopper:
+	case !w.Quantized() && d.Hopper:
 		return tokens > 32
-	case format == ops.BF16:
+	case !w.Quantized():
 		return tokens > 16
 	case d.Hopper:
 		return false
 	}
-	return tokens > 128
+	return tokens > 192
 }
 
 // Library runs products on cuBLAS, with the bits that our kernel would give.
@@ -100,7 +102,7 @@ func (l *Library) Close() error { return l.blas.Close() }
 // Linear queues dst = x·wᵀ, with operands as in Product.
 func (l *Library) Linear(dst, x ops.Tensor, w Weights) {
 	turnRows := w.Rows
-	if w.Format != ops.BF16 {
+	if w.quantized() {
 		const tileRows = 256
 		turnRows = DequantizedBytes / (w.Cols * ops.BF16.Bytes()) / tileRows * tileRows
 	}
@@ -113,8 +115,7 @@ func (l *Library) Linear(dst, x ops.Tensor, w Weights) {
 func (l *Library) run(p Product) {
 	l.stream.Fail(p.check())
 	var algorithm *cublas.Algorithm
-	// cuBLAS's fast kernels need aligned rows, which the logits of an odd vocabulary are not.
-	if p.Out.Addr%chunkBytes == 0 && p.Out.Stride*p.Out.DType.Bytes()%chunkBytes == 0 {
+	if p.fitsLibrary() {
 		algorithm = l.algorithmFor(p.Out, p.X)
 	}
 	if algorithm == nil {
@@ -122,17 +123,30 @@ func (l *Library) run(p Product) {
 		return
 	}
 	l.blas.Multiply(l.stream, *algorithm, p.Out, p.X, l.asBF16(p.Weights))
+	if p.Weights.rowScales != 0 {
+		const threads = 128
+		grid := driver.Grid{X: p.Out.Rows, Y: driver.Blocks(p.Out.Cols, threads*scaledCols)}
+		driver.Launch(l.stream, driver.Kernel{Module: "operands", Name: "scale_outputs", Grid: grid, Threads: threads}, &C.ScaleArguments{
+			out: C.uint64_t(p.Out.Addr), row_scales: C.uint64_t(p.Weights.rowScales), out_stride: C.int32_t(p.Out.Stride), outputs: C.int32_t(p.Out.Cols),
+		})
+	}
+}
+
+// fitsLibrary reports whether cuBLAS and scale_outputs can write the product's result.
+func (p Product) fitsLibrary() bool {
+	if p.Weights.rowScales != 0 && (p.Out.DType != ops.BF16 || p.Out.Cols%scaledCols != 0) {
+		return false
+	}
+	// cuBLAS's fast kernels need aligned rows, which the logits of an odd vocabulary are not.
+	return p.Out.Addr%chunkBytes == 0 && p.Out.Stride*p.Out.DType.Bytes()%chunkBytes == 0
 }
 
 // asBF16 returns the values that our kernel would decode from w.
 func (l *Library) asBF16(w Weights) driver.Ptr {
-	if w.Format == ops.BF16 {
-		return w.Values
+	if !w.quantized() {
+		return w.elements
 	}
-	driver.Launch(l.stream, driver.Kernel{Module: "operands", Name: "dequantize_" + w.Format.String(), Grid: driver.Grid{X: w.Rows}, Threads: 128},
-		&C.DequantizeArguments{
-			out: C.uint64_t(l.memory.Dequantized), weights: C.uint64_t(w.Values), scales: C.uint64_t(w.Scales), cols: C.int32_t(w.Cols),
-		})
+	w.dequantize(l.stream, l.memory.Dequantized)
 	return l.memory.Dequantized
 }
 
@@ -185,7 +199,7 @@ func (l *Library) compare(c comparison, tokens, outputs int) bool {
 	s.Fill(driver.Ptr(theirs.Addr), 0xff, theirs.Bytes())
 	// Our kernel starts to read its weights before the kernels ahead have ended.
 	l.stream.Fail(s.Wait())
-	Product{Out: ours, X: x, Weights: Weights{Format: ops.BF16, Values: driver.Ptr(w.Addr), Rows: outputs, Cols: c.inputs}}.Run(s)
+	Product{Out: ours, X: x, Weights: WeightsOf(ops.Matrix{Addr: w.Addr, Rows: outputs, Cols: c.inputs, DType: ops.BF16})}.Run(s)
 	l.blas.Multiply(s, c.algorithm, theirs, x, driver.Ptr(w.Addr))
 	want := make([]byte, ours.Bytes())
 	got := make([]byte, theirs.Bytes())

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"troupe/gpu/internal/cuda/cublas"
-	"troupe/gpu/internal/cuda/driver"
 	"troupe/gpu/internal/ops"
 )
 
@@ -17,7 +16,7 @@ func narrowProduct(t *testing.T) (*Library, Product) {
 	r := newRig(t)
 	library := must(OpenLibrary(r.stream, LibraryMemory{Probe: r.alloc(ProbeBytes)}))
 	t.Cleanup(func() { must(0, library.Close()) })
-	w := Weights{Format: ops.BF16, Values: driver.Ptr(r.random(outputs, inputs, true).Addr), Rows: outputs, Cols: inputs}
+	w := WeightsOf(ops.Matrix{Addr: r.random(outputs, inputs, true).Addr, Rows: outputs, Cols: inputs, DType: ops.BF16})
 	return library, Product{Out: r.tensor(tokens, outputs), X: r.random(tokens, inputs, false), Weights: w}
 }
 
@@ -44,7 +43,7 @@ func TestSplitAlgorithmIsRefused(t *testing.T) {
 
 	ours, refused := resultOf(s, p.Out, func() { p.Run(s) }), 0
 	for i, algorithm := range must(library.blas.Suggest(cublas.ProblemOf(p.Out, p.X), cublas.MaySplit)) {
-		theirs := resultOf(s, p.Out, func() { library.blas.Multiply(s, algorithm, p.Out, p.X, p.Weights.Values) })
+		theirs := resultOf(s, p.Out, func() { library.blas.Multiply(s, algorithm, p.Out, p.X, p.Weights.elements) })
 		same := bytes.Equal(ours, theirs)
 		if passed := library.compare(comparison{algorithm, p.X.Cols, ops.BF16}, p.X.Rows, p.Out.Cols); passed != same {
 			t.Errorf("algorithm %d: passed is %t, but giving our bits is %t", i, passed, same)

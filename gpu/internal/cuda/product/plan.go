@@ -5,13 +5,15 @@ package product
 /*
 #include "product.h"
 
-typedef struct { const char *name, *format; int tokens, warps, depth, hopper; } listed_kernel;
+typedef struct { const char *name, *decoder; int tokens, warps, teams, depth, hopper; } listed_kernel;
 
-#define LIST(FORMAT, TOKENS, WARPS, DEPTH, HOPPER) {"product_" #FORMAT "_" #TOKENS "_" #WARPS, #FORMAT, TOKENS, WARPS, DEPTH, HOPPER},
-#define LIST_SM80(...) LIST(__VA_ARGS__, 0)
-#define LIST_HOPPER(...) LIST(__VA_ARGS__, 1)
+#define LIST(HOPPER, DECODER, GROUP, TOKENS, WARPS, TEAMS, DEPTH) \
+	{"product_" #DECODER "_" #GROUP "_" #TOKENS, #DECODER "_" #GROUP, TOKENS, WARPS, TEAMS, DEPTH, HOPPER},
+#define LIST_SM80(...) LIST(0, __VA_ARGS__)
+#define LIST_HOPPER(...) LIST(1, __VA_ARGS__)
+#define LIST_PATH(PATH) PRODUCTS_16(LIST_##PATH, PATH) PRODUCTS_8(LIST_##PATH, PATH) PRODUCTS_4(LIST_##PATH, PATH)
 
-const listed_kernel listed_kernels[] = {SM80_PRODUCTS(LIST_SM80) HOPPER_PRODUCTS(LIST_HOPPER)};
+const listed_kernel listed_kernels[] = {LIST_PATH(SM80) LIST_PATH(HOPPER)};
 */
 import "C"
 
@@ -27,66 +29,70 @@ const (
 	// aheadBytes is the most of the weights that a ring holds. On an H100 a layer
 	// takes 3% longer with 100 KiB, and up to 1% longer with no limit.
 	aheadBytes = 128 << 10
-	// leastSlots lets two steps be on their way while a third is multiplied.
+	// decodingRingBytes bounds the ring of a tile of up to decodingTokens tokens on Hopper, so
+	// that the block starts beside one of attention's, and the other way round.
+	decodingRingBytes = 147 << 10
+	decodingTokens    = 16
+	// sharedTokens is the tile size above which fewer tokens in more tiles can be faster.
+	sharedTokens = 64
+	// leastSlots lets two steps be on their way while a third is multiplied. No kernel has more teams.
 	leastSlots = 3
 	// rereadTokens is the tile size from which an expert often has several tiles,
 	// so that its weights are worth keeping in the cache.
 	rereadTokens = 128
 )
 
-// kernel is a line of the list in product.h.
+// kernel is a line of the lists in product.h.
 type kernel struct {
-	name   string
-	format ops.DType
-	// tokens, warps and depth are the line's TOKENS, WARPS and DEPTH.
-	tokens, warps, depth int
-	// hopper says which of the two lists has it.
-	hopper bool
+	name string
+	// tokens, warps, teams and depth are the line's TOKENS, WARPS, TEAMS and DEPTH.
+	tokens, warps, teams, depth int
 }
 
-var kernels = listKernels()
+// family is the kernels of one decoder on one path.
+type family struct {
+	// decoder is a decoder's id.
+	decoder string
+	hopper  bool
+}
 
-func listKernels() (list []kernel) {
-	formats := map[string]ops.DType{"BF16": ops.BF16, "FP8": ops.FP8}
+var families = listKernels()
+
+func listKernels() map[family][]kernel {
+	lists := map[family][]kernel{}
 	for _, k := range C.listed_kernels {
-		list = append(list, kernel{
-			name: C.GoString(k.name), format: formats[C.GoString(k.format)],
-			tokens: int(k.tokens), warps: int(k.warps), depth: int(k.depth), hopper: k.hopper != 0,
+		f := family{C.GoString(k.decoder), k.hopper != 0}
+		lists[f] = append(lists[f], kernel{
+			name: C.GoString(k.name), tokens: int(k.tokens), warps: int(k.warps), teams: int(k.teams), depth: int(k.depth),
 		})
 	}
-	return list
+	return lists
 }
 
 // kernelFor returns the smallest kernel whose tile holds the tokens, or else the largest.
-func kernelFor(d *driver.Device, format ops.DType, tokens int) (chosen kernel) {
-	for _, k := range kernels {
-		if k.format == format && k.hopper == d.Hopper && chosen.tokens < tokens {
+func kernelFor(d *driver.Device, w Weights, tokens int) (chosen kernel) {
+	for _, k := range families[family{w.decoder.id(), d.Hopper}] {
+		if chosen.tokens < tokens {
 			chosen = k
 		}
 	}
 	return chosen
 }
 
-// withMostWarps returns the kernel that differs from k only in having the most warps.
-func (k kernel) withMostWarps() kernel {
-	for _, other := range kernels {
-		if other.format == k.format && other.hopper == k.hopper && other.tokens == k.tokens {
-			k = other
-		}
-	}
-	return k
-}
-
 // TileTokens returns the size of a grouped product's tiles, for groups of about so many tokens.
-func TileTokens(d *driver.Device, format ops.DType, tokens int) int {
-	return kernelFor(d, format, tokens).tokens
-}
+func TileTokens(d *driver.Device, w Weights, tokens int) int { return kernelFor(d, w, tokens).tokens }
 
 // xBytes returns what x takes of a slot.
 func (k kernel) xBytes() int { return k.tokens * k.depth * ops.BF16.Bytes() }
 
-// stepBytes returns what one row of the weights takes of a slot.
-func (k kernel) stepBytes() int { return k.depth * k.format.Bytes() }
+// fixedBytes returns the shared memory that follows the slots: their barriers, and the
+// sums that teams pass on.
+func (k kernel) fixedBytes() int {
+	if k.teams == 1 {
+		return C.RING_BARRIER_BYTES
+	}
+	return C.RING_BARRIER_BYTES + k.warps*C.WARP_ROWS*k.tokens*ops.F32.Bytes()
+}
 
 // plan is how a product's work is divided. None of it affects the result.
 type plan struct {
@@ -99,43 +105,65 @@ type plan struct {
 	readOnce                bool
 }
 
-// planTokens chooses the kernel and cuts the tokens into tiles.
+// planTokens cuts the tokens into tiles.
 func (p Product) planTokens(d *driver.Device) plan {
 	if p.Groups != nil {
-		k := kernelFor(d, p.Weights.Format, p.Groups.TileTokens)
-		return plan{kernel: k, tokenTiles: p.Groups.MostTiles, tileTokens: k.tokens, readOnce: k.tokens < rereadTokens}
+		return plan{tokenTiles: p.Groups.MostTiles, tileTokens: p.Groups.TileTokens, readOnce: p.Groups.TileTokens < rereadTokens}
+	}
+	k := kernelFor(d, p.Weights, p.X.Rows)
+	tiles := driver.Blocks(p.X.Rows, k.tokens)
+	// Few outputs would leave half of a block's warps idle, so more blocks share each of them.
+	outputTiles := driver.Blocks(p.Out.Cols*p.halves(), k.warps*C.WARP_ROWS)
+	for p.X.Rows > tiles*sharedTokens && 2*tiles*outputTiles <= d.Multiprocessors {
+		tiles *= 2
 	}
 	// The tiles are equal and no larger than need be, because the copy engine is
 	// slower for a row past the end of x than for a real one.
-	k := kernelFor(d, p.Weights.Format, p.X.Rows)
-	tiles := driver.Blocks(p.X.Rows, k.tokens)
-	return plan{kernel: k, tokenTiles: tiles, tileTokens: roundUp(driver.Blocks(p.X.Rows, tiles), 8), readOnce: tiles == 1}
+	tokens := driver.Blocks(p.X.Rows, tiles)
+	if !d.Hopper {
+		tokens = roundUp(tokens, 8)
+	}
+	tiles = driver.Blocks(p.X.Rows, tokens)
+	return plan{tokenTiles: tiles, tileTokens: tokens, readOnce: tiles == 1}
 }
 
-// plan also cuts the outputs into tiles of one size, such that the multiprocessors finish
-// together after as few tiles as possible. Each gets a ring of as many slots as fit.
+// rowUnit returns what the rows of the weights in a tile are a multiple of.
+func (p Product) rowUnit() int {
+	if p.Weights.quantized() {
+		return BandRows * p.halves()
+	}
+	// A thread's two rows are one gated output or two plain ones.
+	return 2
+}
+
+// plan also chooses the kernel, and cuts the outputs into tiles of one size, such that the
+// multiprocessors finish together after as few tiles as possible. Each gets a ring of as many slots as fit.
 func (p Product) plan(d *driver.Device) plan {
 	result := p.planTokens(d)
-	// More warps add up more outputs side by side, if there are enough for all of them.
-	if result.tokenTiles*p.Out.Cols*p.halves() > d.Multiprocessors*result.kernel.warps*C.WARP_ROWS {
-		result.kernel = result.kernel.withMostWarps()
-	}
-	k := result.kernel
-	ringBytes := d.SharedBytes - C.RING_BARRIER_BYTES
+	k := kernelFor(d, p.Weights, result.tileTokens)
+	elementBytes := k.depth * p.Weights.bits / 8
+	stepBytes := elementBytes + p.Weights.recordBytes(k.depth)
+	ringBytes, leastRows := d.SharedBytes-k.fixedBytes(), C.WARP_ROWS
 	if d.Hopper {
 		ringBytes -= neighborBytes
+		if k.tokens <= decodingTokens {
+			ringBytes = decodingRingBytes
+		}
+		// A small matrix then leaves multiprocessors free, on which the next product starts early.
+		leastRows *= 2
 	}
-	fittingWarps := (ringBytes/leastSlots - k.xBytes()) / (C.WARP_ROWS * k.stepBytes())
+	mostSlotBytes := ringBytes / leastSlots / C.SLOT_ALIGNMENT * C.SLOT_ALIGNMENT
+	fittingWarps := (mostSlotBytes - k.xBytes()) / (C.WARP_ROWS * stepBytes)
 	mostRows := C.WARP_ROWS * max(1, min(k.warps, fittingWarps))
 	rounds := driver.Blocks(result.tokenTiles*driver.Blocks(p.Out.Cols*p.halves(), mostRows), d.Multiprocessors)
 	outputTiles := rounds * d.Multiprocessors / result.tokenTiles
-	// A thread's two rows are one gated output or two plain ones.
-	rows := max(C.WARP_ROWS, roundUp(driver.Blocks(p.Out.Cols, outputTiles)*p.halves(), 2))
+	rows := max(min(leastRows, mostRows), roundUp(driver.Blocks(p.Out.Cols, outputTiles)*p.halves(), p.rowUnit()))
 
+	result.kernel = k
 	result.tileOutputs = rows / p.halves()
 	result.blocks = min(d.Multiprocessors, result.tokenTiles*driver.Blocks(p.Out.Cols, result.tileOutputs))
-	result.slotBytes = roundUp(k.xBytes()+rows*k.stepBytes(), C.SLOT_ALIGNMENT)
-	result.slots = min(C.MOST_SLOTS, ringBytes/result.slotBytes, aheadBytes/(rows*k.stepBytes()))
+	result.slotBytes = roundUp(k.xBytes()+rows*stepBytes, C.SLOT_ALIGNMENT)
+	result.slots = min(C.MOST_SLOTS, ringBytes/result.slotBytes, aheadBytes/(rows*elementBytes))
 	return result
 }
 

@@ -15,30 +15,6 @@ import (
 // chunkBytes is the unit in which kernels read their operands.
 const chunkBytes = 16
 
-// Weights is a matrix [Rows, Cols], stored row by row as formats.cuh describes.
-// A row is a multiple of 16 bytes long.
-type Weights struct {
-	// Format is BF16 or FP8.
-	Format ops.DType
-	// Values has the rows.
-	Values driver.Ptr
-	// Scales has a float32 for each row of an FP8 matrix.
-	Scales     driver.Ptr
-	Rows, Cols int
-}
-
-func (w Weights) rowBytes() int { return w.Cols * w.Format.Bytes() }
-
-// rowRange returns count rows from first.
-func (w Weights) rowRange(first, count int) Weights {
-	w.Values = w.Values.Add(first * w.rowBytes())
-	if w.Scales != 0 {
-		w.Scales = w.Scales.Add(first * ops.F32.Bytes())
-	}
-	w.Rows = count
-	return w
-}
-
 // Product is Out = X·Weightsᵀ.
 type Product struct {
 	// Out is BF16 or F32. X is BF16, and its rows start on multiples of 16 bytes.
@@ -78,6 +54,10 @@ func (p Product) check() error {
 		return fmt.Errorf("on CUDA a matrix's rows must be a multiple of %d bytes long, but one has %d; use --device cpu",
 			chunkBytes, p.Weights.rowBytes())
 	}
+	if stacked := p.Weights.Rows > p.Out.Cols; stacked && p.Weights.quantized() && p.Out.Cols%BandRows != 0 {
+		return fmt.Errorf("on CUDA a quantized gate or expert must have a multiple of %d outputs, but one has %d; use --device cpu",
+			BandRows, p.Out.Cols)
+	}
 	storesPairs := p.Out.DType == ops.BF16 && !p.Gated
 	if storesPairs && (p.Out.Cols%2 != 0 || p.Out.Stride%2 != 0 || p.Out.Addr%4 != 0) {
 		return fmt.Errorf("on CUDA a layer must have an even number of outputs, but one has %d; use --device cpu", p.Out.Cols)
@@ -98,7 +78,7 @@ func (p Product) Run(s *driver.Stream) {
 	a := C.ProductArguments{
 		out: C.uint64_t(p.Out.Addr), out_stride: C.int32_t(p.Out.Stride), out_is_f32: flag(p.Out.DType == ops.F32),
 		x: C.uint64_t(p.X.Addr), x_stride: C.int32_t(p.X.Stride),
-		weights: C.uint64_t(p.Weights.Values), scales: C.uint64_t(p.Weights.Scales),
+		weights: p.Weights.arguments(), record_places: p.Weights.recordPlaces(plan.kernel.depth),
 		tokens: C.int32_t(p.X.Rows), outputs: C.int32_t(p.Out.Cols), inputs: C.int32_t(p.Weights.Cols),
 		gated: flag(p.Gated), activation: C.int32_t(p.Activation),
 		tile_tokens: C.int32_t(plan.tileTokens), tile_outputs: C.int32_t(plan.tileOutputs),
@@ -109,15 +89,12 @@ func (p Product) Run(s *driver.Stream) {
 		a.token_tile_count = C.uint64_t(p.Groups.Count)
 	}
 	if s.Device.Hopper {
-		weights, x := p.panels(plan)
-		whole := weights.whole() && x.whole()
-		a.whole_panels = flag(whole)
-		a.weight_map = weights.tensorMap(s, whole)
-		a.x_map = x.tensorMap(s, whole)
+		p.setMaps(s, &a, plan)
 	}
 	driver.Launch(s, driver.Kernel{
-		Module: "product", Name: plan.kernel.name, Grid: driver.Grid{X: plan.blocks}, Threads: 32 * (plan.kernel.warps + C.COPYING_WARPS),
-		SharedBytes: plan.slots*plan.slotBytes + C.RING_BARRIER_BYTES, Overlap: true,
+		Module: fmt.Sprint("product_", p.Weights.bits), Name: plan.kernel.name,
+		Grid: driver.Grid{X: plan.blocks}, Threads: 32 * (plan.kernel.teams*plan.kernel.warps + C.COPYING_WARPS),
+		SharedBytes: plan.slots*plan.slotBytes + plan.kernel.fixedBytes(), Overlap: true,
 	}, &a)
 }
 

@@ -3,7 +3,8 @@
 // A tile is some tokens by some outputs, over all the inputs: the inputs are never
 // split. A block takes every gridDim.x-th tile and walks along it in steps of DEPTH
 // inputs. A step's slot in the ring holds x as [panel][token], and then the weights
-// as [panel][row]. A gated tile has the gate's rows and then up's.
+// as [panel][row], or as their bands and then the bands of their records. A gated tile
+// has the gate's rows and then up's.
 #pragma once
 
 #include "formats.cuh"
@@ -11,26 +12,31 @@
 #include "ring.cuh"
 
 // Shape is a line of the list in product.h, and what follows from it.
-template <class Decoder_, int TOKENS_, int WARPS_, int DEPTH_>
+template <class Decoder_, int TOKENS_, int WARPS_, int TEAMS_, int DEPTH_>
 struct Shape {
   using Decoder = Decoder_;
-  static constexpr int TOKENS = TOKENS_, WARPS = WARPS_, DEPTH = DEPTH_;
+  static constexpr int TOKENS = TOKENS_, WARPS = WARPS_, TEAMS = TEAMS_, DEPTH = DEPTH_;
+  static constexpr int MULTIPLYING_WARPS = TEAMS * WARPS;
+  static constexpr bool QUANTIZED = Decoder::BITS < 16, HAS_RECORDS = Decoder::RECORD_INPUTS > 0;
 
-  // The bytes of one row in a step, and in one of the step's panels.
+  // The bytes of one row in a step.
   static constexpr int X_BYTES = DEPTH * sizeof(bf16), WEIGHT_BYTES = DEPTH * Decoder::BITS / 8;
-  static constexpr int WEIGHT_PANEL_ROW_BYTES = WEIGHT_BYTES < MOST_PANEL_BYTES ? WEIGHT_BYTES : MOST_PANEL_BYTES;
-
-  static constexpr int X_PANELS = X_BYTES / MOST_PANEL_BYTES, WEIGHT_PANELS = WEIGHT_BYTES / WEIGHT_PANEL_ROW_BYTES;
+  static constexpr int PANELS = X_BYTES / PANEL_ROW_BYTES;
   static constexpr int WEIGHTS_IN_SLOT = TOKENS * X_BYTES;
 };
 
-// Returns where a byte of a row lies in panels whose rows are ROW_BYTES long. Rows are
-// counted on from one panel to the next. This is the copy engine's swizzle of that
-// width, under which any eight rows that differ modulo 8 use all banks.
-template <int ROW_BYTES>
-INLINE uint32_t place_in_panel(int row, int byte) {
-  const uint32_t offset = row * ROW_BYTES + byte;
-  return offset ^ (offset >> 3 & (ROW_BYTES - CHUNK));
+// The inputs in a panel of x, and of bfloat16 weights.
+constexpr int PANEL_INPUTS = PANEL_ROW_BYTES / sizeof(bf16);
+
+// Returns where a byte of a row lies in panels. Rows are counted on from one panel to the next.
+INLINE uint32_t place_in_panel(int row, int byte) { return swizzled(row * PANEL_ROW_BYTES + byte); }
+
+// Moves a cursor on by at most a lap.
+INLINE void skip_slots(Cursor& at, int slots) {
+  at.slot += slots;
+  if (at.slot < at.slots) return;
+  at.slot -= at.slots;
+  at.lap ^= 1;
 }
 
 struct Tile {
@@ -45,6 +51,8 @@ struct Work {
   const uint32_t ring;
   const int steps = ceil_div(a.inputs, S::DEPTH);
   const int tile_rows = a.tile_outputs << a.gated;
+  // A step has 2^step_record_shift of a row's records.
+  const int step_record_shift = max(0, 31 - __clz(S::DEPTH) - a.weights.record_shift);
   const int output_tiles = ceil_div(a.outputs, a.tile_outputs);
   const int token_tiles = a.token_tiles ? *a.token_tile_count : ceil_div(a.tokens, a.tile_tokens);
   const int tiles = output_tiles * token_tiles;
@@ -68,6 +76,11 @@ struct Work {
   }
 
   INLINE uint32_t x_in(const Cursor& at) const { return ring + at.slot * a.slot_bytes; }
-  INLINE uint32_t x_panel_in(const Cursor& at, int panel) const { return x_in(at) + panel * a.tile_tokens * MOST_PANEL_BYTES; }
+  INLINE uint32_t x_panel_in(const Cursor& at, int panel) const { return x_in(at) + panel * a.tile_tokens * PANEL_ROW_BYTES; }
   INLINE uint32_t weights_in(const Cursor& at) const { return x_in(at) + S::WEIGHTS_IN_SLOT; }
+  INLINE uint32_t records_in(const Cursor& at) const { return weights_in(at) + tile_rows * S::WEIGHT_BYTES; }
+
+  // The bytes of one row's records in a step, and the first of those records.
+  INLINE int record_bytes() const { return S::HAS_RECORDS ? RECORD_BYTES << step_record_shift : 0; }
+  INLINE int first_record(int step) const { return step * S::DEPTH >> a.weights.record_shift; }
 };

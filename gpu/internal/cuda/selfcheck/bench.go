@@ -25,6 +25,8 @@ type bench struct {
 	// weights has the keeper's addresses, which lie mapped away from the worker's.
 	weights *ops.Arena
 	mapped  ops.Addr
+	// tested is the bench for which this one is the reference, or nil.
+	tested *bench
 
 	random  *rand.Rand
 	outputs []output

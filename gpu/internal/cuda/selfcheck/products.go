@@ -35,7 +35,7 @@ func linear(outputs, inputs int, format, dtype ops.DType) func(*bench) {
 		w := b.weightsFor(ops.ForLinear, outputs, inputs, format, dtype)
 		tolerance := roundedOnce
 		if dtype == ops.FP8 {
-			tolerance = roundedInSteps // A scale and a scaled weight are rounded too.
+			tolerance = roundedInSteps // A sum is rounded before its row's scale too.
 		}
 		for _, rows := range rowCounts {
 			dst := b.poisoned(rows, outputs+8, b.compute).ColRange(8, outputs)
@@ -56,13 +56,14 @@ func logits(b *bench) {
 }
 
 func gatedLinear(width, inputs int, dtype ops.DType, act ops.Activation) func(*bench) {
-	return func(b *bench) {
-		w := b.weightsFor(ops.ForGated, 2*width, inputs, ops.BF16, dtype)
-		for _, rows := range rowCounts {
-			dst := b.poisoned(rows, width, b.compute)
-			b.GatedLinear(dst, b.activations(rows, inputs), w, act, b.poisoned(rows, 2*width, b.compute))
-			b.expect(fmt.Sprint(rows, " rows"), dst, roundedInSteps)
-		}
+	return func(b *bench) { b.expectGated(b.weightsFor(ops.ForGated, 2*width, inputs, ops.BF16, dtype), act) }
+}
+
+func (b *bench) expectGated(w ops.Matrix, act ops.Activation) {
+	for _, rows := range rowCounts {
+		dst := b.poisoned(rows, w.Rows/2, b.compute)
+		b.GatedLinear(dst, b.activations(rows, w.Cols), w, act, b.poisoned(rows, w.Rows, b.compute))
+		b.expect(fmt.Sprint(rows, " gated rows"), dst, roundedInSteps)
 	}
 }
 
@@ -76,13 +77,17 @@ func (b *bench) mixture(count, chosen, width, hidden int, dtype ops.DType) ops.E
 }
 
 func experts(count, chosen, width, hidden int, dtype ops.DType) func(*bench) {
-	return func(b *bench) {
-		e := b.mixture(count, chosen, width, hidden, dtype)
-		for _, rows := range []int{1, 5, 150} {
-			e.In, e.Out, e.Logits = b.activations(rows, hidden), b.poisoned(rows, hidden, b.compute), b.floats(b.normal(rows*count, 0, 1), count)
-			e.Scratch = b.poisoned(rows*chosen, 3*width+2*hidden, ops.F32)
-			b.Experts(e)
-			b.expect(fmt.Sprint(rows, " rows"), e.Out, roundedInSteps)
-		}
+	return func(b *bench) { b.expectExperts(b.mixture(count, chosen, width, hidden, dtype)) }
+}
+
+func (b *bench) expectExperts(e ops.Experts) {
+	count, width, hidden := e.Scales.Cols, e.Down.Cols, e.GateUp.Cols
+	for _, rows := range []int{1, 5, 150} {
+		e.In = b.activations(rows, hidden)
+		e.Out = b.poisoned(rows, hidden, b.compute)
+		e.Logits = b.floats(b.normal(rows*count, 0, 1), count)
+		e.Scratch = b.poisoned(rows*e.Chosen, 3*width+2*hidden, ops.F32)
+		b.Experts(e)
+		b.expect(fmt.Sprint(rows, " mixed rows"), e.Out, roundedInSteps)
 	}
 }

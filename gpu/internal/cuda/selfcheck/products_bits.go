@@ -9,7 +9,7 @@ import (
 )
 
 // batchSizes lie on both sides of each change of kernel, and of each change to cuBLAS.
-var batchSizes = []int{2, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 257, 513, 1025, 2049, 4096}
+var batchSizes = []int{2, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 192, 193, 257, 513, 1025, 2049, 4096}
 
 // distinctRows is how many different rows fill a batch. It is prime, so each comes
 // at every place in a tile.
@@ -36,45 +36,51 @@ func sameProductCases() []Case {
 
 func sameLinear(outputs, inputs int, dtype, out ops.DType) func(*bench) {
 	return func(b *bench) {
-		w := b.weightsFor(ops.ForLinear, outputs, inputs, ops.BF16, dtype)
 		if out != ops.F32 {
 			out = b.compute
 		}
-		x := b.activations(distinctRows, inputs)
-		b.expectSameRows(func(rows ops.Tensor) ops.Tensor {
-			dst := b.scratch.New(rows.Rows, outputs, out)
-			b.Linear(dst, b.gathered(x, rows), w)
-			return dst
-		})
+		b.expectSameLinear(b.weightsFor(ops.ForLinear, outputs, inputs, ops.BF16, dtype), out)
 	}
+}
+
+func (b *bench) expectSameLinear(w ops.Matrix, out ops.DType) {
+	x := b.activations(distinctRows, w.Cols)
+	b.expectSameRows(func(rows ops.Tensor) ops.Tensor {
+		dst := b.scratch.New(rows.Rows, w.Rows, out)
+		b.Linear(dst, b.gathered(x, rows), w)
+		return dst
+	})
 }
 
 func sameGatedLinear(width, inputs int, dtype ops.DType, act ops.Activation) func(*bench) {
-	return func(b *bench) {
-		w := b.weightsFor(ops.ForGated, 2*width, inputs, ops.BF16, dtype)
-		x := b.activations(distinctRows, inputs)
-		b.expectSameRows(func(rows ops.Tensor) ops.Tensor {
-			dst := b.scratch.New(rows.Rows, width, b.compute)
-			b.GatedLinear(dst, b.gathered(x, rows), w, act, b.scratch.New(rows.Rows, 2*width, b.compute))
-			return dst
-		})
-	}
+	return func(b *bench) { b.expectSameGated(b.weightsFor(ops.ForGated, 2*width, inputs, ops.BF16, dtype), act) }
+}
+
+func (b *bench) expectSameGated(w ops.Matrix, act ops.Activation) {
+	x := b.activations(distinctRows, w.Cols)
+	b.expectSameRows(func(rows ops.Tensor) ops.Tensor {
+		dst := b.scratch.New(rows.Rows, w.Rows/2, b.compute)
+		b.GatedLinear(dst, b.gathered(x, rows), w, act, b.scratch.New(rows.Rows, w.Rows, b.compute))
+		return dst
+	})
 }
 
 func sameExperts(count, chosen, width, hidden int, dtype ops.DType) func(*bench) {
-	return func(b *bench) {
-		e := b.mixture(count, chosen, width, hidden, dtype)
-		x := b.activations(distinctRows, hidden)
-		logits := b.floats(b.normal(distinctRows*count, 0, 1), count)
-		b.expectSameRows(func(rows ops.Tensor) ops.Tensor {
-			e.Out = b.scratch.New(rows.Rows, hidden, b.compute)
-			e.In = b.gathered(x, rows)
-			e.Logits = b.gathered(logits, rows)
-			e.Scratch = b.scratch.New(rows.Rows*chosen, 3*width+2*hidden, ops.F32)
-			b.Experts(e)
-			return e.Out
-		})
-	}
+	return func(b *bench) { b.expectSameExperts(b.mixture(count, chosen, width, hidden, dtype)) }
+}
+
+func (b *bench) expectSameExperts(e ops.Experts) {
+	count, width, hidden := e.Scales.Cols, e.Down.Cols, e.GateUp.Cols
+	x := b.activations(distinctRows, hidden)
+	logits := b.floats(b.normal(distinctRows*count, 0, 1), count)
+	b.expectSameRows(func(rows ops.Tensor) ops.Tensor {
+		e.Out = b.scratch.New(rows.Rows, hidden, b.compute)
+		e.In = b.gathered(x, rows)
+		e.Logits = b.gathered(logits, rows)
+		e.Scratch = b.scratch.New(rows.Rows*e.Chosen, 3*width+2*hidden, ops.F32)
+		b.Experts(e)
+		return e.Out
+	})
 }
 
 // gathered returns the listed rows of t.

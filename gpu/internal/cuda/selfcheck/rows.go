@@ -17,7 +17,7 @@ const (
 var activationNames = [...]string{ops.GELU: "gelu", ops.SiLU: "silu"}
 
 func rowCases() []Case {
-	cases := []Case{{"Embed/bf16", embed(ops.BF16)}, {"Embed/fp8", embed(ops.FP8)}, {"Randomize", randomize}, {"Copy", copyRows}, {"Gather", gather}}
+	cases := []Case{{"Embed/bf16", embed}, {"Randomize", randomize}, {"Copy", copyRows}, {"Gather", gather}}
 	for _, cols := range []int{144, hidden, 8192} {
 		cases = append(cases, Case{fmt.Sprint("Norm/", cols), norm(cols)}, Case{fmt.Sprint("Add/", cols), add(cols)})
 	}
@@ -27,21 +27,25 @@ func rowCases() []Case {
 	return cases
 }
 
-func embed(dtype ops.DType) func(*bench) {
-	return func(b *bench) {
-		const rows, firstID = 3000, 1000
-		table, dst := b.matrix(rows, hidden, ops.ForTable, ops.BF16, dtype, 0.02), b.poisoned(6, hidden, b.compute)
-		b.Embed(dst, table, b.list(firstID, firstID-1, firstID+rows-1, firstID+rows, 0, 2345), firstID, 73.5)
-		b.expect("the rows", dst, roundedOnce)
-	}
+func embed(b *bench) { b.expectEmbedded(b.matrix(3000, hidden, ops.ForTable, ops.BF16, ops.BF16, 0.02)) }
+
+// expectEmbedded has the table stand for a rank's share of the vocabulary.
+func (b *bench) expectEmbedded(table ops.Matrix) {
+	const firstID = 1000
+	end := int32(firstID + table.Rows)
+	dst := b.poisoned(6, table.Cols, b.compute)
+	b.Embed(dst, table, b.list(firstID, firstID-1, end-1, end, 0, firstID+45), firstID, 73.5)
+	b.expect("the rows", dst, roundedOnce)
 }
 
 func randomize(b *bench) {
+	// A back end may draw so many rows in several turns.
+	const rows = 4000
 	for _, dtype := range []ops.DType{ops.BF16, ops.FP8} {
-		table, dst := b.plan(ops.Matrix{Rows: 100, Cols: hidden, DType: dtype, Use: ops.ForTable}), b.poisoned(3, hidden, b.compute)
-		b.check(b.store.Randomize(table, 7, 0.03))
-		table.Addr += b.mapped
-		b.Embed(dst, table, b.list(0, 41, 99), 0, 1)
+		w, dst := b.plan(ops.Matrix{Rows: rows, Cols: hidden, DType: dtype}), b.poisoned(3, rows, ops.F32)
+		b.check(b.store.Randomize(w, 7, 0.03))
+		w.Addr += b.mapped
+		b.Linear(dst, b.activations(3, hidden), w)
 		b.expect(dtype.String(), dst, roundedOnce)
 	}
 }

@@ -23,7 +23,7 @@ type Case struct {
 
 // Cases returns all cases. A name begins with its op.
 func Cases() []Case {
-	return slices.Concat(rowCases(), productCases(), sameProductCases(), attentionCases(), visionCases(), samplingCases())
+	return slices.Concat(rowCases(), productCases(), sameProductCases(), formatCases(), attentionCases(), visionCases(), samplingCases())
 }
 
 // Side is a back end and the format in which it computes.
@@ -46,6 +46,7 @@ func Open(tested, reference Side, deviceID int) (*Pair, error) {
 	if err != nil {
 		return nil, errors.Join(err, first.close())
 	}
+	second.tested = first
 	return &Pair{first, second}, nil
 }
 
@@ -80,6 +81,9 @@ const (
 	inFloat32      = 1e-4
 	roundedOnce    = 4e-3
 	roundedInSteps = 1.2e-2
+	// A float32 scale has more bits than a back end may keep, so a few weights that lie
+	// almost midway between two bfloat16 values round the other way.
+	someRoundedApart = 1e-3
 )
 
 // output is a tensor that a case wants compared.

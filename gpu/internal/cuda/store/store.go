@@ -2,7 +2,7 @@
 
 // Package store is a keeper's side of the CUDA back end: exportable memory,
 // the loading of weights, the pinned host tier and the card's health. Its only
-// kernel converts weights while they load.
+// kernels convert weights while they load.
 package store
 
 import (
@@ -23,7 +23,7 @@ type Needs struct {
 
 // Store implements ops.Store.
 type Store struct {
-	*loader
+	*Loader
 	*hostTier
 	*monitor
 
@@ -36,7 +36,7 @@ type Store struct {
 
 // Open prepares a keeper on device.
 func Open(device *driver.Device, setup messages.Setup, rank int, needs Needs) (*Store, error) {
-	loader, err := newLoader(device)
+	loader, err := NewLoader(device)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func Open(device *driver.Device, setup messages.Setup, rank int, needs Needs) (*
 		return nil, err
 	}
 	return &Store{
-		loader: loader, hostTier: tier, monitor: openMonitor(device),
+		Loader: loader, hostTier: tier, monitor: openMonitor(device),
 		device: device, setup: setup, rank: rank, needs: needs,
 	}, nil
 }
@@ -66,12 +66,12 @@ func (s *Store) Allocate(bytes int64) (ops.Region, error) {
 
 // Seal implements ops.Store.
 func (s *Store) Seal(region ops.Region) error {
-	return errors.Join(s.freeStaging(), s.device.Protect(driver.Ptr(region.Addr), int(region.Bytes), driver.ReadOnly))
+	return errors.Join(s.FreeStaging(), s.device.Protect(driver.Ptr(region.Addr), int(region.Bytes), driver.ReadOnly))
 }
 
 // Close implements ops.Store.
 func (s *Store) Close() error {
-	err := errors.Join(s.device.Synchronize(), s.freeStaging(), s.releaseHost(), s.stopWatching())
+	err := errors.Join(s.device.Synchronize(), s.FreeStaging(), s.releaseHost(), s.stopWatching())
 	for _, region := range s.regions {
 		err = errors.Join(err, s.device.Unmap(driver.Ptr(region.Addr), int(region.Bytes)), region.File.Close())
 	}

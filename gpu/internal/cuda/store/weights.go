@@ -2,6 +2,9 @@
 
 package store
 
+// #include "weights.h"
+import "C"
+
 import (
 	"errors"
 	"fmt"
@@ -9,25 +12,9 @@ import (
 	"sync"
 
 	"troupe/gpu/internal/cuda/driver"
+	"troupe/gpu/internal/cuda/product"
 	"troupe/gpu/internal/ops"
 )
-
-// Weights is a matrix as kernels take it (rows.cuh): row-major bfloat16, or
-// rows of fp8 in the order of product/formats.cuh, followed by a float32 scale
-// for each row.
-type Weights struct {
-	Values, Scales driver.Ptr
-	Rows, Cols     int32
-}
-
-// WeightsOf locates the parts of a planned matrix.
-func WeightsOf(m ops.Matrix) Weights {
-	w := Weights{Values: driver.Ptr(m.Addr), Rows: int32(m.Rows), Cols: int32(m.Cols)}
-	if m.DType == ops.FP8 {
-		w.Scales = w.Values.Add(int(ops.Align(int64(m.Rows * m.Cols))))
-	}
-	return w
-}
 
 // A checkpoint's rows go through pinned buffers, used in turn: cores fill one
 // from the page cache while the card reads the other.
@@ -36,68 +23,85 @@ const (
 	stagingBuffers = 2
 	// A core faults in and copies 2 to 3 GB/s, so it takes several to feed the bus.
 	mostPackers = 16
+	// leastRows is the fewest rows that are worth a core of their own.
+	leastRows = 64
 )
 
-// loader fills matrices.
-type loader struct {
+// Loader fills matrices.
+type Loader struct {
 	stream *driver.Stream
-	pinned []byte     // nil until a Load needs it
-	raw    driver.Ptr // where rows wait for conversion
+	// pinned is the staging buffers. It is nil, like the next two, until a matrix needs it.
+	pinned []byte
+	// raw is where rows wait for conversion.
+	raw driver.Ptr
+	// quantized is where rows that were quantized here wait to be packed.
+	quantized driver.Ptr
 }
 
-func newLoader(device *driver.Device) (*loader, error) {
+// NewLoader returns a Loader with a stream of its own. FreeStaging must follow its use.
+func NewLoader(device *driver.Device) (*Loader, error) {
 	stream, err := device.NewStream()
-	return &loader{stream: stream}, err
+	return &Loader{stream: stream}, err
 }
 
 // Plan implements ops.Store.
-func (l *loader) Plan(m ops.Matrix) (held ops.DType, bytes int64, err error) {
+func (l *Loader) Plan(m ops.Matrix) (held ops.DType, bytes int64, err error) {
 	if m.Cols%8 != 0 {
 		return 0, 0, fmt.Errorf("a weight of %d x %d cannot run on CUDA, where widths are multiples of 8; "+
 			"use --device cpu or another --tensor-parallel-size", m.Rows, m.Cols)
 	}
-	if m.Groups.Cols > 0 {
-		return 0, 0, fmt.Errorf("the CUDA back end lacks weights in %s; use --device cpu", m.FormatName())
+	if !m.Quantized() {
+		m.DType = ops.BF16
 	}
-	elements := int64(m.Rows * m.Cols)
-	// Products read sixteen bytes at a time, so the odd fp8 matrix stays bfloat16.
-	if m.DType == ops.FP8 && m.Cols%16 == 0 {
-		return ops.FP8, ops.Align(elements) + 4*int64(m.Rows), nil
-	}
-	return ops.BF16, 2 * elements, nil
+	bytes, err = product.Bytes(m)
+	return m.DType, bytes, err
 }
 
-type fillArgs struct {
-	matrix           Weights
-	source           driver.Ptr
-	seed             uint64
-	firstRow, format int32
-	bound            float32
+// convert queues the filling of some rows of m, which is BF16 or FP8 without groups. a
+// says where their values come from. There are at most turnRows(m) of them.
+func (l *Loader) convert(m ops.Matrix, first, rows int, a C.ConvertArguments) {
+	a.first_row = C.int32_t(first)
+	a.cols = C.int32_t(m.Cols)
+	kernel := driver.Kernel{Module: "weights", Grid: driver.Grid{X: rows}, Threads: 256}
+	if m.DType == ops.BF16 {
+		kernel.Name = "convert_to_bf16"
+		a.elements = C.uint64_t(driver.Ptr(m.Addr).Add(first * m.RowBytes()))
+		driver.Launch(l.stream, kernel, &a)
+		return
+	}
+	staged := product.DeviceRows{Count: rows, Elements: l.quantized, RowScales: l.quantized.Add(rows * m.RowBytes())}
+	kernel.Name = "convert_to_fp8"
+	a.elements = C.uint64_t(staged.Elements)
+	a.row_scales = C.uint64_t(staged.RowScales)
+	driver.Launch(l.stream, kernel, &a)
+	product.Pack(l.stream, m, first, staged)
 }
 
-func (l *loader) fill(rows int, a fillArgs) {
-	driver.Launch(l.stream, driver.Kernel{Module: "weights", Name: "fill_weights", Grid: driver.Grid{X: rows}, Threads: 256}, &a)
-}
+// turnRows returns how many rows of m fit in a staging buffer as bfloat16. As FP8 they
+// fit with their scales.
+func turnRows(m ops.Matrix) int { return stagingBytes / (m.Cols * ops.BF16.Bytes()) }
 
 // Randomize implements ops.Store.
-func (l *loader) Randomize(m ops.Matrix, seed uint64, bound float32) error {
-	l.fill(m.Rows, fillArgs{matrix: WeightsOf(m), seed: seed, bound: bound})
+func (l *Loader) Randomize(m ops.Matrix, seed uint64, bound float32) error {
+	if m.Quantized() {
+		if err := l.allocateStaging(); err != nil {
+			return err
+		}
+	}
+	for first := 0; first < m.Rows; first += turnRows(m) {
+		l.convert(m, first, min(turnRows(m), m.Rows-first), C.ConvertArguments{seed: C.uint64_t(seed), bound: C.float(bound)})
+	}
 	return l.stream.Wait()
 }
 
-// LoadQuantized implements ops.Store.
-func (l *loader) LoadQuantized(m ops.Matrix, _ ops.QuantizedSource) error {
-	return fmt.Errorf("the CUDA back end cannot load weights that are stored as %s; use --device cpu", m.FormatName())
-}
-
 // Write implements ops.Store.
-func (l *loader) Write(dst ops.Addr, data []byte) error {
+func (l *Loader) Write(dst ops.Addr, data []byte) error {
 	l.stream.Upload(driver.Ptr(dst), data)
 	return l.stream.Wait()
 }
 
 // Load implements ops.Store.
-func (l *loader) Load(m ops.Matrix, parts []ops.Source) error {
+func (l *Loader) Load(m ops.Matrix, parts []ops.Source) error {
 	if err := l.allocateStaging(); err != nil {
 		return err
 	}
@@ -106,7 +110,7 @@ func (l *loader) Load(m ops.Matrix, parts []ops.Source) error {
 		rowBytes := part.Cols * part.DType.Bytes()
 		for first := 0; first < part.Rows; turn++ {
 			rows := min(stagingBytes/rowBytes, part.Rows-first)
-			buffer := l.pinned[turn%stagingBuffers*stagingBytes:][:rows*rowBytes]
+			buffer := l.buffer(turn)[:rows*rowBytes]
 			pack(buffer, part, first, rows)
 			// The next turn fills the buffer that the last one sent.
 			if err := l.stream.Wait(); err != nil {
@@ -119,42 +123,98 @@ func (l *loader) Load(m ops.Matrix, parts []ops.Source) error {
 	return l.stream.Wait()
 }
 
-func (l *loader) send(m ops.Matrix, firstRow, rows int, buffer []byte, format ops.DType) {
+func (l *Loader) send(m ops.Matrix, firstRow, rows int, buffer []byte, format ops.DType) {
 	if format == m.DType {
 		l.stream.Upload(driver.Ptr(m.Addr).Add(firstRow*m.Cols*format.Bytes()), buffer)
 		return
 	}
 	l.stream.Upload(l.raw, buffer)
-	l.fill(rows, fillArgs{matrix: WeightsOf(m), source: l.raw, firstRow: int32(firstRow), format: int32(format)})
+	l.convert(m, firstRow, rows, C.ConvertArguments{source: C.uint64_t(l.raw), source_format: C.int32_t(format)})
+}
+
+// LoadQuantized implements ops.Store.
+func (l *Loader) LoadQuantized(m ops.Matrix, source ops.QuantizedSource) error {
+	if err := l.allocateStaging(); err != nil {
+		return err
+	}
+	// This allows for a zero in each group and a scale in each row, whatever the format.
+	rowBytes := m.RowBytes() + m.RowGroups()*(ops.F32.Bytes()+1) + ops.F32.Bytes()
+	mostRows := stagingBytes / rowBytes
+	for turn := 0; turn*mostRows < m.Rows; turn++ {
+		first, buffer := turn*mostRows, l.buffer(turn)
+		inHost, onDevice := l.layRows(buffer, m, min(mostRows, m.Rows-first))
+		inParallel(inHost.Rows, func(start, count int) { source(inHost.RowRange(start, count), first+start) })
+		// The next turn fills the buffer that the last one sent.
+		if err := l.stream.Wait(); err != nil {
+			return err
+		}
+		l.stream.Upload(l.raw, buffer[:inHost.Rows*rowBytes])
+		product.Pack(l.stream, m, first, onDevice)
+	}
+	return l.stream.Wait()
+}
+
+// layRows places some rows of m in a staging buffer, and at the same offsets in l.raw.
+func (l *Loader) layRows(buffer []byte, m ops.Matrix, rows int) (inHost ops.QuantizedRows, onDevice product.DeviceRows) {
+	used := 0
+	take := func(bytes int, address *driver.Ptr) []byte {
+		*address = l.raw.Add(used)
+		used += bytes
+		return buffer[used-bytes : used]
+	}
+	inHost.Matrix = m
+	inHost.Rows = rows
+	onDevice.Count = rows
+	inHost.GroupScales = ops.SliceOf[float32](take(rows*m.RowGroups()*ops.F32.Bytes(), &onDevice.GroupScales))
+	if m.HasRowScales() {
+		inHost.RowScales = ops.SliceOf[float32](take(rows*ops.F32.Bytes(), &onDevice.RowScales))
+	}
+	inHost.Elements = take(rows*m.RowBytes(), &onDevice.Elements)
+	if m.DType.Integer() {
+		inHost.GroupZeros = take(rows*m.RowGroups(), &onDevice.GroupZeros)
+	}
+	return inHost, onDevice
 }
 
 // pack copies rows of source into buffer with no gaps.
 func pack(buffer []byte, source ops.Source, first, rows int) {
 	rowBytes := len(buffer) / rows
-	share := driver.Blocks(rows, min(runtime.GOMAXPROCS(0), mostPackers))
+	inParallel(rows, func(start, count int) {
+		for row := start; row < start+count; row++ {
+			copy(buffer[row*rowBytes:], source.Row(first+row))
+		}
+	})
+}
+
+// inParallel divides rows among cores.
+func inParallel(rows int, work func(start, count int)) {
+	share := max(leastRows, driver.Blocks(rows, min(runtime.GOMAXPROCS(0), mostPackers)))
 	var packers sync.WaitGroup
 	for start := 0; start < rows; start += share {
-		packers.Go(func() {
-			for row := start; row < min(start+share, rows); row++ {
-				copy(buffer[row*rowBytes:], source.Row(first+row))
-			}
-		})
+		packers.Go(func() { work(start, min(share, rows-start)) })
 	}
 	packers.Wait()
 }
 
-func (l *loader) allocateStaging() (err error) {
+// buffer returns the staging buffer of a turn.
+func (l *Loader) buffer(turn int) []byte {
+	return l.pinned[turn%stagingBuffers*stagingBytes:][:stagingBytes]
+}
+
+func (l *Loader) allocateStaging() (err error) {
 	if l.pinned != nil {
 		return nil
 	}
-	if l.raw, err = l.stream.Device.Alloc(stagingBytes); err != nil {
+	if l.raw, err = l.stream.Device.Alloc(2 * stagingBytes); err != nil {
 		return err
 	}
+	l.quantized = l.raw.Add(stagingBytes)
 	l.pinned, err = l.stream.Device.AllocHost(stagingBuffers * stagingBytes)
 	return err
 }
 
-func (l *loader) freeStaging() error {
+// FreeStaging frees the memory that loading took.
+func (l *Loader) FreeStaging() error {
 	if l.pinned == nil {
 		return nil
 	}
