@@ -53,7 +53,7 @@ func (o *Options) Run(ctx context.Context) (err error) {
 
 // readTurns takes a turn for each line that is not blank, until the input ends.
 func (c *conversation) readTurns(ctx context.Context) error {
-	var prompts io.Writer = io.Discard
+	prompts := io.Discard
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		prompts = os.Stderr
 	}
