@@ -102,7 +102,7 @@ func TestDemotedBlocksGoFirstAndAreNotStored(t *testing.T) {
 	g, first := start(t, messages.Window)
 	first.Release()
 	g.Keep(contents[:1], Branch)
-	g.Supersede(contents, 3, Points{})
+	g.Supersede(contents, 3, 0, Points{})
 	store := g.Store(1, g.Unstored())
 	g.expect("HccHHH ......")
 	store.Arrive()

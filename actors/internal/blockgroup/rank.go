@@ -63,14 +63,18 @@ func (g *Group) Keep(contents []*tracing.Content, rank Rank) {
 
 // Supersede demotes the blocks of a point that a request with other points has gone
 // on from, where they are worth nothing to it. It leaves those of a branch, and those
-// that a running request relies on.
-func (g *Group) Supersede(contents []*tracing.Content, point int, points Points) {
+// that a running request relies on. This one relies on those before its point of progress.
+func (g *Group) Supersede(contents []*tracing.Content, point, progress int, points Points) {
 	first := g.Policy.Kept(point).First
 	for first < point && g.Policy.Worth(first, points) != Spare {
 		first++
 	}
 	g.copies(contents[first:point], func(b *block) {
-		if b.Rank != Branch && b.Rank != Progress && g.Policy.Worth(b.Index, points) == Spare {
+		switch {
+		case b.Rank == Branch, b.Rank == Progress, g.Policy.Worth(b.Index, points) != Spare:
+		case b.Index < progress:
+			g.rerank(b, Progress)
+		default:
 			g.rerank(b, Spare)
 		}
 	})

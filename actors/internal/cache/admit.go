@@ -49,8 +49,8 @@ func (c *Cache) Admit(job *mail.Job, mayRead bool) (Hit, bool) {
 		hit.Loading = true
 		hit.Report.Transfer = s.load.frame.ID
 	}
-	c.markPoints(s, longest)
 	c.inheritProgress(s)
+	c.markPoints(s, longest)
 	c.note(&tracing.Placed{Request: job.Request, HitTokens: hit.Tokens, Tokens: job.Tokens.Len()})
 	c.note(&tracing.Found{Request: job.Request, Contents: s.job.Contents[:s.committed]})
 	return hit, true

@@ -26,7 +26,7 @@ func (c *Cache) markPoints(s *Sequence, longest prefix) {
 		s.points.Branch = longest.end
 	}
 	for _, group := range c.groups {
-		group.Supersede(s.job.Contents, s.committed, s.points)
+		group.Supersede(s.job.Contents, s.committed, s.progress[1], s.points)
 	}
 	c.keep(s, s.points.PromptEnd, blockgroup.Point)
 	c.keep(s, s.points.Branch, blockgroup.Branch)

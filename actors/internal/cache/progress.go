@@ -22,12 +22,6 @@ func (c *Cache) progressPoint(s *Sequence, block int) int {
 func (c *Cache) inheritProgress(s *Sequence) {
 	newer := c.progressPoint(s, s.committed)
 	s.progress = [2]int{c.progressPoint(s, newer-1), newer}
-	// [Cache.markPoints] has demoted what that point shares with the one where the request resumes.
-	for _, group := range c.groups {
-		if first := group.Policy.Kept(s.committed).First; first < newer {
-			group.Keep(s.job.Contents[first:newer], blockgroup.Progress)
-		}
-	}
 }
 
 func (c *Cache) storeProgress(s *Sequence) {
