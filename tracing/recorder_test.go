@@ -93,7 +93,7 @@ func TestFlightRecorderKeepsNoPromptSaltOrPick(t *testing.T) {
 			&Stepped{Results: []messages.RowResult{{Tokens: secret}}},
 		} {
 			record := Record{Detail: detail}
-			recorder.Commit([]Record{record})
+			_ = recorder.Commit([]Record{record}) // Only what it leaves behind is tested.
 			if strings.Contains(record.String(), fmt.Sprint(secretToken)) {
 				t.Errorf("a record prints a secret: %s", record)
 			}
@@ -109,7 +109,7 @@ func TestFlightRecorderKeepsNoPromptSaltOrPick(t *testing.T) {
 func TestOnlyTheFlightRecorderGetsARefusedRecord(t *testing.T) {
 	var seen []Event
 	recorder := NewRecorder(&refuser{}, time.Now, observerFunc(func(record *Record) { seen = append(seen, record.Event) }))
-	recorder.Commit([]Record{blocksRecord(Hold, 1, 1), blocksRecord(Evict, 1, 1), blocksRecord(Release, 1, 1)})
+	_ = recorder.Commit([]Record{blocksRecord(Hold, 1, 1), blocksRecord(Evict, 1, 1), blocksRecord(Release, 1, 1)}) // Only what it leaves behind is tested.
 	if !slices.Equal(seen, []Event{Event(Hold)}) {
 		t.Errorf("the observer saw %v", seen)
 	}
