@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
@@ -64,7 +66,7 @@ func (f front) Launch(address mail.Address, launch mail.Launch, report func(mail
 		return e.launchKeeper(int(address.ID), launch, report)
 	}
 	borrow := func() (process.Loan, error) { return e.exports.ForWorker(launch.Generation) }
-	hooks := process.Hooks{Report: report, Keep: process.Close, Reaped: func() {}}
+	hooks := process.Hooks{Report: report, Keep: process.Close, Reaped: func() {}, Logger: e.childLogger(tracing.Worker, int(address.ID))}
 	p, err := e.launcher.Start(e.config.WorkerCommand, launch.First, borrow, hooks)
 	return workerProcess{Process: p, engine: e}, err
 }
@@ -75,8 +77,12 @@ func (e *Engine) launchKeeper(rank int, launch mail.Launch, report func(mail.Mes
 		Report: report,
 		Keep:   func(files []*os.File) { e.exports.Set(rank, files) },
 		Reaped: func() { e.exports.Set(rank, nil) },
-		Warn:   func(warning string) { e.config.Logger.Warn(warning, "rank", rank) },
+		Logger: e.childLogger(tracing.Keeper, rank),
 	})
+}
+
+func (e *Engine) childLogger(kind tracing.Actor, rank int) *slog.Logger {
+	return e.config.Logger.With("child", fmt.Sprint(kind), "rank", rank)
 }
 
 // workerProcess is a process whose steps may be given an injected fault.

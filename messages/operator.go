@@ -34,6 +34,8 @@ type ChildState struct {
 	PID int `json:"pid"`
 	// State is that of its actor.
 	State string `json:"state"`
+	// SilentSeconds is how long it has owed an answer, rounded down by up to a second.
+	SilentSeconds float64 `json:"silent_seconds"`
 }
 
 // RequestState is one live request.

@@ -157,6 +157,8 @@ type Incident struct {
 	Cause string
 	// Stack is set after a panic.
 	Stack string
+	// Output is the last that a child printed, if its end was the cause.
+	Output string
 	// Violation is set if a broken invariant was the cause.
 	Violation *Violation
 }

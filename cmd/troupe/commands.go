@@ -82,6 +82,11 @@ func benchServer(args []string) error {
 	return options.Run(context.Background(), os.Getenv("OPENAI_API_KEY"), os.Stdout, slog.Default())
 }
 
+func relayStderr([]string) error {
+	logs.Relay()
+	return nil
+}
+
 func collectEnv(args []string) error {
 	if err := parse(flags.Command{Usage: "Usage: troupe collect-env\n\nDescribes this machine, leaving out secrets."}, args); err != nil {
 		return err

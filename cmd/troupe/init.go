@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 // runAsInit is troupe as a container's first process, which inherits every
@@ -30,13 +31,33 @@ func runAsInit() int {
 		pid, err := syscall.Wait4(-1, &status, 0, nil)
 		switch {
 		case pid == child.Pid && status.Signaled():
+			awaitOrphans()
 			return 128 + int(status.Signal())
 		case pid == child.Pid:
+			awaitOrphans()
 			return status.ExitStatus()
 		case err != nil && !errors.Is(err, syscall.EINTR):
 			fmt.Fprintln(os.Stderr, "troupe: wait for the server process:", err)
 			return 1
 		}
+	}
+}
+
+// awaitOrphans gives the log's relay a moment to write the server's crash report. When
+// this process exits, the kernel kills all the others.
+func awaitOrphans() {
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		for {
+			if _, err := syscall.Wait4(-1, nil, 0, nil); errors.Is(err, syscall.ECHILD) {
+				return
+			}
+		}
+	}()
+	select {
+	case <-gone:
+	case <-time.After(time.Second):
 	}
 }
 

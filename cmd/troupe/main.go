@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"troupe/cmd/internal/flags"
+	"troupe/cmd/internal/logs"
 )
 
 const usage = `Usage: troupe COMMAND [flags]
@@ -27,7 +28,8 @@ Commands:
 
 Each command takes --help.`
 
-// commands has the subcommands by name. The engine starts keeper and worker.
+// commands has the subcommands by name. The engine starts keeper and worker, and a
+// JSON log its relay.
 var commands = map[string]func(args []string) error{
 	"serve":       serveModel,
 	"chat":        chat,
@@ -40,6 +42,8 @@ var commands = map[string]func(args []string) error{
 	"version":     printVersion,
 	"keeper":      runChild,
 	"worker":      runChild,
+
+	logs.RelayCommand: relayStderr,
 }
 
 // usageError is a mistake on the command line, which exits with 2.

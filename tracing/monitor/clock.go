@@ -64,7 +64,7 @@ func (m *Monitor) logStats(before *metrics.Totals, elapsed time.Duration) metric
 		level = slog.LevelDebug
 	}
 	for _, line := range totals.LinesSince(before, elapsed) {
-		m.logger.Log(context.Background(), level, line)
+		m.logger.LogAttrs(context.Background(), level, line.Text, line.Fields...)
 	}
 	return totals
 }

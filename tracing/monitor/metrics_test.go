@@ -164,7 +164,9 @@ func TestPeriodicLogLines(t *testing.T) {
 			"Waiting: 0 reqs, GPU KV cache usage: 0.0%, Prefix cache hit rate: 16.0%, "+
 			"External prefix cache hit rate: 57.1%, MM cache hit rate: 50.0%",
 		"SpecDecoding metrics: Mean acceptance length: 2.50,", "Per-position acceptance rate: 1.000, 0.500,",
-		"KV Transfer metrics: CPU_to_GPU_total_bytes=4096, CPU_to_GPU_total_time=0.500000")
+		"KV Transfer metrics: CPU_to_GPU_total_bytes=4096, CPU_to_GPU_total_time=0.500000",
+		"prompt_tokens_per_second=18 output_tokens_per_second=3 running=0", "prefix_cache_hit_rate=0.16",
+		"mean_acceptance_length=2.5", "load_bytes=4096 load_seconds=0.5")
 	if lines := strings.Count(s.log.String(), "\n"); lines != 3 {
 		t.Errorf("%d lines were logged", lines)
 	}

@@ -50,6 +50,8 @@ type Incident struct {
 	TraceID string `json:"trace_id"`
 	// Stack is set after a panic.
 	Stack string `json:"stack,omitempty"`
+	// Output is the last that a child printed, if its end was the cause.
+	Output string `json:"output,omitempty"`
 	// History has the transitions of what a broken invariant names, oldest first.
 	History []string `json:"history,omitempty"`
 	// Transitions has the last ones of the whole engine, oldest first.

@@ -94,7 +94,12 @@ func newLife(table *machine.Table, address mail.Address, timeout time.Duration) 
 
 // Describe returns the child as /debug/state shows it.
 func (l *life) Describe() messages.ChildState {
-	return messages.ChildState{Rank: int(l.ID), PID: l.pid, State: string(l.State)}
+	state := messages.ChildState{Rank: int(l.ID), PID: l.pid, State: string(l.State)}
+	// The tick that comes just after an answer counts a whole interval.
+	if l.running() && l.silence > l.interval() {
+		state.SilentSeconds = (l.silence - l.interval()).Seconds()
+	}
+	return state
 }
 
 func (l *life) running() bool { return l.State != tracing.Dead && l.State != tracing.Suspect }
@@ -137,7 +142,7 @@ func (l *life) handle(r role, message mail.Message) {
 			out.Do(mail.Kill{})
 		}
 	case mail.Exited:
-		l.exited(msg.Status)
+		l.exited(msg)
 	case mail.Crashed:
 		l.crashed(r, msg)
 	}
@@ -192,9 +197,10 @@ func (l *life) failBecause(format string, detail string) {
 	l.fail(mail.ChildFailed{Child: l.address, Failure: mail.Failure{Cause: cause}})
 }
 
-func (l *life) exited(status string) {
+func (l *life) exited(msg mail.Exited) {
 	if l.running() {
-		l.failBecause("ended: %s", status)
+		cause := fmt.Sprintf("%s %d (pid %d) ended: %s", l.address.Actor, l.ID, l.pid, msg.Status)
+		l.fail(mail.ChildFailed{Child: l.address, Failure: mail.Failure{Cause: cause, Output: msg.Output}})
 	}
 	l.Move(l.out, exit, l.process(""))
 	l.pid = 0

@@ -44,6 +44,8 @@ type (
 		letter
 		// Status says how it ended.
 		Status string
+		// Output is the last that it printed.
+		Output string
 	}
 	// Tick is a child's clock.
 	Tick struct {

@@ -83,6 +83,8 @@ type Failure struct {
 	Stack string
 	// Violation is set if an invariant was broken.
 	Violation *tracing.Violation
+	// Output is the last that a child printed before it ended.
+	Output string
 }
 
 // Retire is the effect that ends a machine's own actor.

@@ -77,14 +77,20 @@ func (l *Launcher) fork(p *Process, arguments []string) error {
 		return err
 	}
 	defer func() { _ = theirs.Close() }() // The child has its own.
-	command := l.held.Command(arguments, theirs)
-	command.Stdout = os.Stderr
-	command.Stderr = os.Stderr
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
-	if err := command.Start(); err != nil {
+	printed, theirOutput, err := os.Pipe()
+	if err != nil {
 		return errors.Join(err, conn.Close())
 	}
+	defer func() { _ = theirOutput.Close() }() // As above.
+	command := l.held.Command(arguments, theirs)
+	command.Stdout = theirOutput
+	command.Stderr = theirOutput
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	if err := command.Start(); err != nil {
+		return errors.Join(err, conn.Close(), printed.Close())
+	}
 	p.command = command
+	p.printed = printed
 	p.conn = conn
 	return nil
 }

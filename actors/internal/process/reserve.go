@@ -9,12 +9,12 @@ import (
 const (
 	// regionDescriptors is the most that a keeper sends of its memory.
 	regionDescriptors = 3
-	// rankDescriptors is what the front has open for a rank: a socket and a pidfd for
+	// rankDescriptors is what the front has open for a rank: a socket, a pipe and a pidfd for
 	// its keeper and for its worker, the keeper's regions, and the host tier.
-	rankDescriptors = 2*2 + regionDescriptors + 1
+	rankDescriptors = 2*3 + regionDescriptors + 1
 	// launchDescriptors is the most that a launch opens: the workers' shared memory, a
-	// socket pair, the child's standard input, a pipe and a pidfd.
-	launchDescriptors = 7
+	// socket pair, the child's standard input, two pipes and a pidfd.
+	launchDescriptors = 9
 	// slackDescriptors makes up for those that clients take while a launch runs.
 	slackDescriptors = 9
 )

@@ -126,6 +126,7 @@ func (m *Machine) open(scope tracing.Scope, failure mail.Failure) {
 	m.incidents++
 	m.Move(m.out, incident, &tracing.Incident{
 		Number: m.incidents, Scope: scope, Cause: failure.Cause, Stack: failure.Stack, Violation: failure.Violation,
+		Output: failure.Output,
 	})
 	if m.failures >= m.MaxRestarts {
 		m.giveUp(fmt.Sprintf("gave up after %d failed restarts in a row (--max-restarts); "+

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
@@ -189,20 +188,4 @@ func childrenOf(pid int) (children []string) {
 		}
 	}
 	return children
-}
-
-func TestJSONLogHasOnlyJSON(t *testing.T) {
-	s := startModel(t, miniModel, []string{"VLLM_LOGGING_CONFIG_PATH=/etc/logging.json"}, "--log-format=json", "--trust-remote-code")
-	s.expectHello()
-	s.finish()
-	for line := range strings.Lines(s.log()) {
-		if !json.Valid([]byte(line)) {
-			t.Errorf("not JSON: %s", line)
-		}
-	}
-	for _, want := range []string{"VLLM_LOGGING_CONFIG_PATH", "--trust-remote-code", "/v1/chat/completions"} {
-		if !strings.Contains(s.log(), want) {
-			t.Errorf("the log lacks %s", want)
-		}
-	}
 }

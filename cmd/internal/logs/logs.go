@@ -3,9 +3,9 @@
 //
 // Lines wait in a queue of 1 MiB. Past that they are dropped and counted, and when
 // the reader returns, one line says how many were lost at that place. [Open] also
-// replaces [os.Stderr] with a pipe that leads to the queue, which covers the
-// children and any library that prints. Only a crash report of the Go runtime still
-// goes straight to descriptor 2.
+// replaces [os.Stderr] with a pipe that leads to the queue, which covers any
+// library that prints. A crash report of the Go runtime still goes to descriptor 2. In a
+// JSON log that is a pipe to a small process, which makes one entry of the report.
 package logs
 
 import (
@@ -18,12 +18,14 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"troupe/tracing/output"
 )
 
 const (
 	// closeTimeout is how long an exit waits for the reader.
 	closeTimeout = 2 * time.Second
-	// maxLineBytes is where a child's line is split.
+	// maxLineBytes is where a long line is split.
 	maxLineBytes = 64 << 10
 )
 
@@ -46,19 +48,28 @@ type Log struct {
 	pipe *os.File
 	// relayed is closed when the pipe has been read to its end.
 	relayed chan struct{}
+	// crashes is nil in a text log.
+	crashes *relayProcess
 }
 
 // Open takes over standard error. It must come before any goroutine that prints.
 func Open(asJSON bool, level slog.Level) (*Log, error) {
-	output, pipe, err := os.Pipe()
+	printed, pipe, err := os.Pipe()
 	if err != nil {
 		return nil, fmt.Errorf("open the log: %w", err)
 	}
 	l := &Log{asJSON: asJSON, pipe: pipe, relayed: make(chan struct{})}
-	l.queue = newQueue(os.Stderr, &dropped, l.gapNotice)
+	stderr := os.Stderr
+	if asJSON {
+		if l.crashes, err = startRelay(); err != nil {
+			return nil, fmt.Errorf("open the log: %w", err)
+		}
+		stderr = l.crashes.stderr
+	}
+	l.queue = newQueue(stderr, &dropped, l.gapNotice)
 	l.Logger = l.newLogger(l.queue, level)
 	os.Stderr = pipe
-	go l.relay(output)
+	go l.relay(printed)
 	return l, nil
 }
 
@@ -78,17 +89,17 @@ func (l *Log) gapNotice(lines int64) []byte {
 
 // relay queues each line that comes through the pipe: as it is in a text log, and
 // as a record in a JSON log.
-func (l *Log) relay(output io.Reader) {
+func (l *Log) relay(printed io.Reader) {
 	defer close(l.relayed)
 	records := l.newLogger(l.queue, slog.LevelWarn)
-	reader := bufio.NewReaderSize(output, maxLineBytes)
+	reader := bufio.NewReaderSize(printed, maxLineBytes)
 	for {
 		line, _, err := reader.ReadLine()
 		if err != nil {
 			return
 		}
 		if l.asJSON {
-			records.Warn("output of a child or a library", "line", string(line))
+			records.Warn(output.LineMessage, "line", string(line))
 		} else {
 			l.print(string(line))
 		}
@@ -99,13 +110,13 @@ func (l *Log) print(line string) {
 	_, _ = fmt.Fprintln(l.queue, line) // The queue never fails.
 }
 
-// Close ends the log with a line for each failure, after all that the children wrote.
+// Close ends the log with a line for each failure, after all that was printed.
 // It does not wait long for a reader who has stopped.
 func (l *Log) Close(failures []error) {
 	_ = l.pipe.Close() // Nothing is buffered in it.
-	select {
-	case <-l.relayed:
-	case <-time.After(closeTimeout): // A child that is stuck in its driver still has the pipe.
+	<-l.relayed
+	if l.crashes != nil {
+		l.crashes.stop()
 	}
 	for _, failure := range failures {
 		if l.asJSON {

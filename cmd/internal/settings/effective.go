@@ -54,7 +54,7 @@ func (s *Settings) derivedValues() map[string]string {
 		"kv-cache-dtype":                   string(setup.KV),
 		"tensor-parallel-size":             strconv.Itoa(setup.Ranks()),
 		"device-ids":                       strings.ReplaceAll(strings.Trim(fmt.Sprint(setup.DeviceIDs), "[]"), " ", ","),
-		"kv-offloading-size":               fmt.Sprint(float64(setup.HostBytes) / (1 << 30)),
+		"kv-offloading-size":               fmt.Sprintf("%.6g", float64(setup.HostBytes)/(1<<30)),
 		"limit-mm-per-prompt":              fmt.Sprintf(`{"image":%d}`, s.Text.MaxImages),
 		"disable-access-log-for-endpoints": strings.Join(s.API.UnloggedPaths, ","),
 	}

@@ -226,7 +226,7 @@ func (i Incident) Report(now time.Time) report.Incident {
 		Outcome: i.outcome, RecoverySeconds: cmp.Or(i.end, now).Sub(i.start).Seconds(),
 		RequestsTouched: i.touched, Requests: append([]report.Touched{}, i.requests...),
 		Advice: i.advice(), TraceID: i.id.Trace.String(), Stack: i.detail.Stack, Transitions: asLines(i.records),
-		Cache: i.cache,
+		Cache: i.cache, Output: i.detail.Output,
 	}
 	if violation := i.detail.Violation; violation != nil {
 		shown.InvariantName = violation.Name
