@@ -1,6 +1,8 @@
 package blockgroup
 
 import (
+	"sync"
+
 	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/chain"
 	"troupe/actors/internal/machine"
@@ -40,9 +42,20 @@ func (g *Group) recordAll(action tracing.BlockAction, in messages.Tier, blocks [
 
 func (g *Group) adopt(in messages.Tier, from catalog.Blocks) {
 	t := &g.tiers[in]
-	t.findable = make(map[chain.Key]*block, len(from.Kept))
 	// One allocation for all is faster, and is freed when the last of them goes.
-	blocks := make([]block, len(from.Kept))
+	blocks := make([]block, len(from.Uses))
+
+	// Filling the map takes as long as the loop below, so the two run side by side.
+	// Nothing catches a panic in this goroutine, and nothing in it can cause one.
+	var filing sync.WaitGroup
+	defer filing.Wait()
+	filing.Go(func() {
+		t.findable = make(map[chain.Key]*block, len(blocks))
+		for i, use := range from.Uses {
+			t.findable[use.Key] = &blocks[i]
+		}
+	})
+
 	for i := range blocks {
 		b := &blocks[i]
 		b.Block = from.Kept[i]
@@ -50,9 +63,6 @@ func (g *Group) adopt(in messages.Tier, from catalog.Blocks) {
 		b.state = tracing.Cached
 		b.findable = true
 		t.idle.add(b, from.Uses[i].At)
-	}
-	for i := range blocks {
-		t.findable[from.Uses[i].Key] = &blocks[i]
 	}
 }
 
