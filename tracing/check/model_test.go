@@ -24,7 +24,7 @@ type dumper struct {
 func (d *dumper) print(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Pointer:
-		fmt.Fprintf(d, "%x ", v.Pointer())
+		fmt.Fprintf(&d.Builder, "%x ", v.Pointer())
 		if !v.IsNil() && !d.seen[v.Pointer()] {
 			d.seen[v.Pointer()] = true
 			d.print(v.Elem())
@@ -35,7 +35,7 @@ func (d *dumper) print(v reflect.Value) {
 				// A refusal is meant to change the first, and the second is no part of the model.
 				continue
 			}
-			fmt.Fprintf(d, "\n%s: ", v.Type().Field(i).Name)
+			fmt.Fprintf(&d.Builder, "\n%s: ", v.Type().Field(i).Name)
 			d.print(v.Field(i))
 		}
 	case reflect.Slice, reflect.Array:
@@ -50,7 +50,7 @@ func (d *dumper) print(v reflect.Value) {
 			d.print(v.MapIndex(key))
 		}
 	default:
-		fmt.Fprintf(d, "%v ", v)
+		fmt.Fprintf(&d.Builder, "%v ", v)
 	}
 }
 

@@ -98,17 +98,17 @@ func (m *Machine) crashed(msg mail.Crashed) {
 		m.halted(mail.Halted{Epoch: m.Epoch})
 		m.cache = ending
 		m.cacheHalted(mail.CacheHalted{Epoch: m.Epoch})
-	case repeats == 1 || neededToStop(lost):
+	case repeats == 1 || isAwaited(lost):
 		// Having given up, it may get past what crashed.
 		m.handle(lost)
 	}
 }
 
-// neededToStop reports whether the engine would never stop without a message, which
-// is sent only once. If it crashes every time, the actor is abandoned.
-func neededToStop(message mail.Message) bool {
+// isAwaited reports whether the shutdown or a client would wait for ever if a message
+// were dropped. If such a one crashes every time, the actor is abandoned instead.
+func isAwaited(message mail.Message) bool {
 	switch message.(type) {
-	case mail.Halted, mail.CacheHalted, mail.Reaped, mail.Shutdown:
+	case mail.Halted, mail.CacheHalted, mail.Reaped, mail.Shutdown, mail.Join, mail.ResetCache:
 		return true
 	}
 	return false

@@ -223,14 +223,18 @@ func thirdCrash(lost string) mail.Message {
 	return mail.Crashed{Lost: mail.Crashed{Lost: mail.Crashed{Lost: words[lost]}}}
 }
 
-func TestStopsEvenIfEachMessageOfTheShutdownCrashesThrice(t *testing.T) {
+func TestNoAwaitedMessageIsDroppedAfterThreeCrashes(t *testing.T) {
 	crashing := maps.Clone(words)
 	for _, word := range []string{"halted", "cache-halted", "shutdown", "worker-reaped", "keeper-reaped"} {
 		crashing[word] = thirdCrash(word)
 	}
+	crashing["late-join"] = thirdCrash("join")
+	crashing["reset"] = thirdCrash("reset")
 	script.Play(t, newSupervisor(), crashing, started+`
 		halted        -> failed   [incident(engine) request.Abort StopScheduler request.Interrupted cache.Halt worker.Stop Status]
 		cache-halted  -> failed   [StopCache]
+		late-join     -> failed   [request.Abort]
+		reset         -> failed   [distrust(all) Acknowledge]
 		shutdown      -> stopping [request.Abort Status]
 		worker-reaped -> stopping [keeper.Stop]
 		keeper-reaped -> stopped  [Status]`)
