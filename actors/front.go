@@ -10,6 +10,7 @@ import (
 	"troupe/actors/internal/mail"
 	"troupe/actors/internal/process"
 	"troupe/actors/internal/request"
+	"troupe/actors/internal/tape"
 	"troupe/actors/internal/tree"
 	"troupe/messages"
 	"troupe/tracing"
@@ -24,11 +25,13 @@ func (e *Engine) newTree() *tree.Tree {
 	c := &e.config
 	blocks := catalog.New()
 	c.Recorder.Keep(blocks)
+	taped := tape.New(blocks, tape.SegmentUnits)
+	c.Recorder.Add(taped)
 	return tree.New(tree.Config{
 		Setup: c.Setup, Layout: c.Layout, PrefixCaching: c.PrefixCaching,
 		StallTokens: c.StallTokens, DraftBudgetTokens: c.DraftBudgetTokens,
 		WorkerTimeout: c.WorkerTimeout, MaxRestarts: c.MaxRestarts, CreditTokens: creditTokens, ProgressTokens: progressTokens,
-		Recorder: c.Recorder, Catalog: blocks, Runtime: e.mailboxes, Launcher: front{e}, Front: front{e},
+		Recorder: c.Recorder, Catalog: blocks, Tape: taped, Runtime: e.mailboxes, Launcher: front{e}, Front: front{e},
 	})
 }
 

@@ -48,6 +48,13 @@ func (r *Recorder) Keep(list List) {
 	r.observers = append([]Observer{list}, r.observers...)
 }
 
+// Add makes observer follow every record from now on, after the others.
+func (r *Recorder) Add(observer Observer) {
+	r.order.Lock()
+	defer r.order.Unlock()
+	r.observers = append(r.observers, observer)
+}
+
 // Commit stamps the records of one transition and checks them in order. It
 // stops at the first that breaks an invariant, and returns the violation with its
 // History. The flight recorder gets that record, and the observers do not. Commit

@@ -56,6 +56,7 @@ func (w *world) newProbe(address mail.Address) tree.Probe { return &probe{world:
 func (p *probe) Handling(message mail.Message) {
 	w := p.world
 	if crashed, ok := message.(mail.Crashed); ok {
+		w.keepRecording(crashed)
 		w.requireInjected(&crashed.Failure)
 	}
 	p.handling = message

@@ -1,12 +1,14 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
 	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/mail"
+	"troupe/actors/internal/tape"
 	"troupe/actors/internal/tree"
 	"troupe/messages"
 	"troupe/tracing"
@@ -35,6 +37,10 @@ type world struct {
 	report *Report
 	// failure is the first thing that went wrong, or nil.
 	failure *Failure
+	// segmentUnits is the size of the tape's segments, or 0 for a server's.
+	segmentUnits int
+	// recorded has the crashes of the scheduler and the cache.
+	recorded []Crash
 
 	audit audit
 
@@ -63,13 +69,15 @@ func (w *world) start() {
 	w.state.Workers = make([]messages.ChildState, s.Ranks)
 	blocks := catalog.New()
 	w.recorder.Keep(blocks)
+	taped := tape.New(blocks, cmp.Or(w.segmentUnits, tape.SegmentUnits))
+	w.recorder.Add(taped)
 	w.tree = tree.New(tree.Config{
 		Setup: messages.Setup{
 			DeviceIDs: make([]int, s.Ranks), MaxStepTokens: s.MaxStepTokens, MaxStepRows: s.MaxStepRows, DraftTokens: s.DraftTokens,
 		},
 		Overlap: s.Overlap, Layout: s.Layout, PrefixCaching: s.PrefixCaching, StallTokens: s.StallTokens, DraftBudgetTokens: s.DraftBudgetTokens,
 		WorkerTimeout: workerTimeout, MaxRestarts: maxRestarts, CreditTokens: s.CreditTokens, ProgressTokens: s.ProgressTokens,
-		Recorder: w.recorder, Catalog: blocks, Runtime: w, Launcher: w, Front: w, Probe: w.newProbe,
+		Recorder: w.recorder, Catalog: blocks, Tape: taped, Runtime: w, Launcher: w, Front: w, Probe: w.newProbe,
 	})
 	w.tree.Start()
 	w.troubleStart()

@@ -28,11 +28,16 @@ type Machine struct {
 	// Cache may be used once the supervisor has had [mail.CacheReady].
 	Cache *Cache
 	// catalog has the blocks to adopt.
-	catalog *catalog.Catalog
+	catalog Catalog
+}
+
+// Catalog is where a cache finds the blocks that the last one left.
+type Catalog interface {
+	Snapshot() *catalog.Snapshot
 }
 
 // New returns the cache of an epoch, which has not yet looked at the catalog.
-func New(epoch uint64, config Config, blocks *catalog.Catalog) *Machine {
+func New(epoch uint64, config Config, blocks Catalog) *Machine {
 	life := machine.Life{Table: Table, Epoch: epoch, State: tracing.New}
 	return &Machine{Life: life, Cache: newCache(epoch, config), catalog: blocks}
 }

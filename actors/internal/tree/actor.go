@@ -62,6 +62,7 @@ func (a *actor) abandon(failure mail.Failure) {
 // attempt returns what the machine must be told next, or nil. A panic in one
 // effect does not stop the others: their receivers may be waiting for them.
 func (a *actor) attempt(message mail.Message) *mail.Crashed {
+	a.tree.Tape.Hear(a.address, message)
 	effects, failure := a.out.Run(a, message)
 	if failure != nil {
 		return &mail.Crashed{Failure: *failure, Lost: message}

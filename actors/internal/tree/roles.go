@@ -7,6 +7,7 @@ import (
 	"troupe/actors/internal/scheduler"
 	"troupe/actors/internal/shared"
 	"troupe/actors/internal/supervisor"
+	"troupe/actors/internal/tape"
 	"troupe/actors/internal/transfer"
 	"troupe/messages"
 	"troupe/tracing"
@@ -42,15 +43,20 @@ func (t *Tree) supervisor() role {
 }
 
 func (t *Tree) newCache(start mail.StartCache) *cache.Machine {
-	return cache.New(start.Epoch, cache.Config{
+	config := cache.Config{
 		Layout: t.Layout, Ranks: t.Setup.Ranks(), Pages: start.Pages, PrefixCaching: t.PrefixCaching,
 		MaxStepTokens: t.Setup.MaxStepTokens, MaxStepRows: t.Setup.MaxStepRows, DraftTokens: t.Setup.DraftTokens,
 		ProgressTokens: t.ProgressTokens, Overlap: t.Overlap, ResidentHostPages: start.ResidentHostPages,
-	}, t.Catalog)
+	}
+	return cache.New(start.Epoch, config, tape.Start{Tape: t.Tape, Epoch: start.Epoch, Cache: config, Scheduler: t.schedulerConfig()})
+}
+
+func (t *Tree) schedulerConfig() scheduler.Config {
+	return scheduler.Config{StallTokens: t.StallTokens, DraftBudgetTokens: t.DraftBudgetTokens}
 }
 
 func (t *Tree) scheduler(start mail.StartScheduler, kv *cache.Cache) role {
-	m := scheduler.New(start.Epoch, scheduler.Config{StallTokens: t.StallTokens, DraftBudgetTokens: t.DraftBudgetTokens}, kv)
+	m := scheduler.New(start.Epoch, t.schedulerConfig(), kv)
 	describe := m.Describe
 	return role{
 		machine: m,

@@ -7,6 +7,7 @@ import (
 	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/machine"
 	"troupe/actors/internal/mail"
+	"troupe/actors/internal/tape"
 	"troupe/messages"
 )
 
@@ -37,6 +38,8 @@ type Config struct {
 	Recorder machine.Recorder
 	// Catalog must follow the records that Recorder passes.
 	Catalog *catalog.Catalog
+	// Tape must follow them too. It also hears the actors' mail.
+	Tape *tape.Tape
 	// Runtime delivers the mail.
 	Runtime Runtime
 	// Launcher starts the children.

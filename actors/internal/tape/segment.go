@@ -1,0 +1,80 @@
+package tape
+
+import (
+	"maps"
+	"slices"
+
+	"troupe/actors/internal/catalog"
+)
+
+// A segment is measured in units of about 64 bytes, which is what a cue takes, or
+// a block of tokens.
+const (
+	// SegmentUnits is a server's limit: 16 MiB, or a quarter of a million tokens of output.
+	SegmentUnits = 1 << 18
+	detailUnits  = 2
+	jobUnits     = 6
+	// chunkCues is how many cues are allocated at a time, so that none is ever copied.
+	chunkCues = 512
+)
+
+// segment is a stretch of a tape from which a replay can begin.
+type segment struct {
+	// snapshot has the blocks that were published at its start.
+	snapshot *catalog.Snapshot
+	// opening has cues that would bring a new engine to about where this one then was.
+	// It is nil if the segment begins with its epoch.
+	opening []Cue
+	// chunks has the cues since.
+	chunks [][]Cue
+	// units is the size of those.
+	units int
+}
+
+func (s *segment) add(cue Cue) {
+	if s.chunks == nil || len(s.chunks[len(s.chunks)-1]) == chunkCues {
+		s.chunks = append(s.chunks, make([]Cue, 0, chunkCues))
+	}
+	last := &s.chunks[len(s.chunks)-1]
+	*last = append(*last, cue)
+	s.units++
+	if cue.Detail != nil {
+		s.units += detailUnits
+	}
+}
+
+// rotateIfFull begins a new segment, if it can just before a step's first report. A
+// replay then enqueues the running requests, and the step that this plans stands for
+// the one that was in flight.
+func (t *Tape) rotateIfFull(beforeReport bool) {
+	if t.newer.units < t.segmentUnits || !beforeReport && t.newer.units < t.segmentUnits*5/4 {
+		return
+	}
+	t.older = t.newer
+	t.newer = &segment{snapshot: t.blocks.Snapshot(), opening: t.opening()}
+}
+
+// opening lets the running requests in before the others can take their room.
+func (t *Tape) opening() []Cue {
+	cues := []Cue{
+		{Kind: StartCache, Detail: &Detail{Number: t.epoch, Pages: t.cache.ResidentHostPages}},
+		{Kind: StartScheduler, Detail: &Detail{}},
+		{Kind: HostGrew, Detail: &Detail{Pages: t.hostPages}},
+	}
+	var waiting []Cue
+	for _, request := range slices.Sorted(maps.Keys(t.jobs)) {
+		if j := t.jobs[request]; j.placed {
+			cues = append(cues, j.enqueueCue())
+		} else {
+			waiting = append(waiting, j.enqueueCue())
+		}
+	}
+	if t.generation > 0 {
+		cues = append(cues, Cue{Kind: WorkersReady, Detail: &Detail{Number: t.generation}})
+	}
+	cues = append(cues, waiting...)
+	for _, cue := range cues {
+		cue.Micros = t.micros
+	}
+	return cues
+}
