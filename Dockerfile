@@ -21,5 +21,7 @@ COPY --from=build /src/bin/troupe /src/bin/troupe-cuda /usr/local/bin/
 # Helm charts for vLLM replace the entry point with the command "vllm serve".
 RUN ln -s troupe /usr/local/bin/vllm
 COPY --from=build /notices /usr/share/doc/troupe/notices
+# Incident files go to /var/lib/troupe/incidents. Mount a volume at /var/lib/troupe to keep them.
+ENV XDG_STATE_HOME=/var/lib
 EXPOSE 8000
 ENTRYPOINT ["troupe", "serve"]

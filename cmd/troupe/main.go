@@ -23,6 +23,7 @@ Commands:
   bench serve         Measure any OpenAI server under load
   bench floor MODEL   Measure what this hardware can do at best
   simulate            Run the engine under simulated faults
+  replay FILE         Tell an incident's story, and run the engine to its fault
   collect-env         Describe this machine for a bug report
   version             Print the version
 
@@ -38,6 +39,7 @@ var commands = map[string]func(args []string) error{
 	"bench serve": benchServer,
 	"bench floor": benchFloor,
 	"simulate":    simulate,
+	"replay":      replay,
 	"collect-env": collectEnv,
 	"version":     printVersion,
 	"keeper":      runChild,
@@ -51,7 +53,7 @@ type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
-// errLogged is a failure that the log has already told of.
+// errLogged is a failure that the log or the output has already told of.
 var errLogged = errors.New("see the log")
 
 func main() {

@@ -64,6 +64,7 @@ spec:
           volumeMounts:
             - {name: models, mountPath: /root/.cache/huggingface}
             - {name: shm, mountPath: /dev/shm}
+            - {name: state, mountPath: /var/lib/troupe}
       volumes:
         # A persistent volume here saves each new pod the download.
         - name: models
@@ -71,6 +72,9 @@ spec:
         # NCCL uses /dev/shm between GPUs that have no direct link.
         - name: shm
           emptyDir: {medium: Memory, sizeLimit: 1Gi}
+        # Incident files outlive a restart of the container here. On a persistent volume they outlive the pod.
+        - name: state
+          emptyDir: {}
 ---
 apiVersion: v1
 kind: Service

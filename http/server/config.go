@@ -84,6 +84,9 @@ type Config struct {
 	// FaultInjection turns on /debug/fault, and DevMode /reset_prefix_cache.
 	FaultInjection, DevMode bool
 
+	// IncidentFiles is nil if there is no state folder.
+	IncidentFiles report.IncidentFiles
+
 	Monitor Monitor
 	Logger  *slog.Logger
 	// AccessLog logs a line for each HTTP request, and LogRequests one with the

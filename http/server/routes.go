@@ -60,6 +60,8 @@ func (s *Server) routes() http.Handler {
 	e.GET("/metrics", echo.WrapHandler(s.config.Monitor.Metrics()))
 
 	e.GET("/debug/state", s.withEngine(state))
+	e.GET("/debug/incidents/files", s.listIncidentFiles)
+	e.GET("/debug/incidents/files/:name", s.sendIncidentFile)
 	e.POST("/debug/fault", gated(s.config.FaultInjection, "--enable-fault-injection", s.withEngine(s.injectFault)))
 	e.POST("/reset_prefix_cache", gated(s.config.DevMode, "VLLM_SERVER_DEV_MODE=1", s.withEngine(resetPrefixCache)))
 	debugpage.Mount(e, s.config.Monitor)

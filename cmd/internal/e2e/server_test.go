@@ -40,6 +40,8 @@ func launchCommand(t testing.TB, command *exec.Cmd) *process {
 	p := &process{t: t, command: command, exited: make(chan struct{})}
 	command.Stdout, command.Stderr = &p.output, &p.output
 	command.WaitDelay = time.Second
+	// In a shared folder, each server would report those that other tests have killed.
+	command.Env = append(command.Environ(), "XDG_STATE_HOME="+t.TempDir())
 	must(t, command.Start())
 	go func() {
 		_ = command.Wait() // The exit code is read from ProcessState.

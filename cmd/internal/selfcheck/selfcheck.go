@@ -99,7 +99,7 @@ func (c *checker) withServer(ctx context.Context, s *settings.Settings, checks f
 		return err
 	}
 	defer func() { _ = listener.Close() }() // The server closes it first, if it got that far.
-	instance, err := serve.Start(ctx, s, listener, c.logger)
+	instance, err := serve.Start(ctx, s, listener, nil, c.logger)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"troupe/actors"
+	"troupe/cmd/internal/blackbox"
 	"troupe/cmd/internal/logs"
 	"troupe/cmd/internal/progress"
 	"troupe/cmd/internal/settings"
@@ -39,8 +40,8 @@ type Instance struct {
 }
 
 // Start serves prepared settings on listener, and returns once requests can be
-// answered. After an error, nothing of it is left running.
-func Start(ctx context.Context, s *settings.Settings, listener net.Listener, logger *slog.Logger) (*Instance, error) {
+// answered. After an error, nothing of it is left running. The box may be nil.
+func Start(ctx context.Context, s *settings.Settings, listener net.Listener, box *blackbox.Box, logger *slog.Logger) (*Instance, error) {
 	watcher, err := monitor.Start(monitor.Config{
 		Checker: check.New(), Logger: logger, Version: version.String(), ModelName: s.API.ServedNames[0],
 		Setup: *s.Setup(), PrefixCaching: s.Engine.PrefixCaching,
@@ -53,6 +54,9 @@ func Start(ctx context.Context, s *settings.Settings, listener net.Listener, log
 	config := s.Engine
 	config.Recorder, config.Logger, config.Progress = watcher.Recorder(), logger, meter.Set
 	in := &Instance{logger: logger, monitor: watcher, engine: actors.Start(config), served: make(chan error, 1)}
+	if box != nil {
+		box.Watch(in.engine, config.Recorder, s.Effective())
+	}
 
 	capacity, err := in.load(ctx, s, listener)
 	meter.Clear()

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"time"
 
+	"troupe/cmd/internal/blackbox"
 	"troupe/cmd/internal/settings"
 	"troupe/cmd/internal/version"
 	"troupe/http/server"
@@ -42,7 +43,29 @@ func Run(s *settings.Settings, logger *slog.Logger) error {
 	defer func() { _ = listener.Close() }() // The server closes it first, if it got that far.
 	logger.Info("listening", "url", URL(s.Listen, listener), "bound", listener.Addr().String(), "version", version.String(), "pid", os.Getpid())
 
-	instance, err := prepareAndStart(asked.running, s, listener, logger)
+	box := openBox(s, logger)
+	err = serveOn(listener, s, asked, began, box, logger)
+	// This is not deferred, since a panic must leave the box's notes behind.
+	if box != nil {
+		box.Close()
+	}
+	return err
+}
+
+// openBox returns nil if there is no state folder.
+func openBox(s *settings.Settings, logger *slog.Logger) *blackbox.Box {
+	if s.StateDir == "" {
+		logger.Warn("incidents will leave no files, since HOME is not set; name a folder with --state-dir")
+		return nil
+	}
+	box := blackbox.Open(s.StateDir, logger)
+	s.API.IncidentFiles = box
+	return box
+}
+
+// serveOn is [Run] from the moment that the port is bound.
+func serveOn(listener net.Listener, s *settings.Settings, asked signals, began time.Time, box *blackbox.Box, logger *slog.Logger) error {
+	instance, err := prepareAndStart(asked.running, s, listener, box, logger)
 	if err != nil && asked.running.Err() != nil {
 		logger.Info("stopped before the model was loaded")
 		return nil
@@ -67,12 +90,12 @@ func Run(s *settings.Settings, logger *slog.Logger) error {
 	return err
 }
 
-func prepareAndStart(ctx context.Context, s *settings.Settings, listener net.Listener, logger *slog.Logger) (*Instance, error) {
+func prepareAndStart(ctx context.Context, s *settings.Settings, listener net.Listener, box *blackbox.Box, logger *slog.Logger) (*Instance, error) {
 	if _, err := Prepare(ctx, s, logger); err != nil {
 		return nil, err
 	}
 	logLaunch(s, logger)
-	return Start(ctx, s, listener, logger)
+	return Start(ctx, s, listener, box, logger)
 }
 
 // URL returns the address at which a client on this machine reaches listener.

@@ -41,6 +41,9 @@ type Settings struct {
 	// RefreshCertificates reloads the TLS files whenever they change.
 	RefreshCertificates bool
 
+	// StateDir is where incidents are kept. It is empty only if there is no home.
+	StateDir string
+
 	LogFormat string
 	LogLevel  slog.Level
 	// StatsEvery is 0 if the statistics line is off.
@@ -127,6 +130,7 @@ func Parse(args []string, environment Environment, more ...flags.Group) (s *Sett
 	err = errors.Join(err, s.readEnvironment(environment), s.resolveKeys(environment),
 		s.resolveRanks(), s.resolveOffload(), s.resolveWeights(), s.resolveAPI())
 	s.resolveBatch()
+	s.resolveStateDir(environment)
 	return s, err
 }
 

@@ -64,7 +64,7 @@ func startReplica(t *testing.T, binary, name string) *replica {
 	command := exec.CommandContext(t.Context(), binary, "serve", root+"/testdata/gemma-4-mini",
 		"--host=127.0.0.1", "--port=0", "--device=cpu", "--served-model-name="+model, "--max-num-seqs=1",
 		fmt.Sprint("--num-gpu-blocks-override=", devicePages), fmt.Sprint("--kv-offloading-size=", hostGiB),
-		"--enable-fault-injection", "--disable-uvicorn-access-log", "--enable-prompt-tokens-details",
+		"--enable-fault-injection", "--state-dir="+folder, "--disable-uvicorn-access-log", "--enable-prompt-tokens-details",
 		fmt.Sprintf(`--kv-events-config={"enable_kv_cache_events":true,"endpoint":%q,"topic":"kv@%s@%s"}`, r.events, name, model))
 	command.Stdout, command.Stderr = log, log
 	must(t, command.Start())

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"troupe/cmd/internal/flags"
+	"troupe/cmd/internal/incident"
+)
+
+// replay exits with 1 if the machines fault, and with 2 if the file cannot be read.
+func replay(args []string) error {
+	var path string
+	command := flags.Command{
+		Usage: "Usage: troupe replay FILE\n\n" +
+			"Prints the story of an incident file. After a crash of the scheduler or the cache, it then runs this\n" +
+			"build's on the file's recording, with no model, and exits with 1 if they fault.",
+		Positional: "file",
+		Groups:     []flags.Group{{Flags: []flags.Flag{{Name: "file", Arg: "FILE", Value: flags.Text(&path)}}}},
+	}
+	if err := parse(command, args); err != nil {
+		return err
+	}
+	file, err := readIncident(path)
+	if err != nil {
+		return usageError{err}
+	}
+	fmt.Print(file.Tell())
+	account, faulted := file.Replay()
+	fmt.Print(account)
+	if faulted {
+		return errLogged
+	}
+	return nil
+}
+
+func readIncident(path string) (*incident.File, error) {
+	if path == "" {
+		return nil, errors.New("name an incident file, as in: troupe replay ~/.local/state/troupe/incidents/NAME.jsonl.gz")
+	}
+	opened, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = opened.Close() }() // It was only read.
+	if info, err := opened.Stat(); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder; name one incident file", path)
+	}
+	file, err := incident.Read(opened)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	return file, nil
+}
