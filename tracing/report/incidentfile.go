@@ -46,8 +46,11 @@ type Replay struct {
 	Span time.Duration
 	// Steps counts its steps.
 	Steps int
-	// StepsAsRecorded counts those for which the replay had one with as many rows and tokens.
+	// StepsAsRecorded counts those for which the first try had one with as many rows and tokens.
 	StepsAsRecorded int
+	// Tries counts the times that it was played. From mid-epoch it is played again, with some
+	// steps early or late, until there is a fault or a limit is reached.
+	Tries int
 	// Fault is what ended the recording's last epoch, or nil.
 	Fault *Fault
 }

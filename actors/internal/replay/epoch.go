@@ -48,7 +48,7 @@ func (p *player) play(cue tape.Cue) {
 	case p.crashed():
 	case cue.Kind == tape.Ordered:
 		p.expectTransfer(order{number: cue.Number, request: cue.Request})
-	case cue.Kind == tape.CopyDone || cue.Kind == tape.Cancel:
+	case cue.Kind == tape.CopyDone || cue.Kind == tape.Cancel || cue.Kind == tape.TransferCrashed:
 		p.playTransfer(cue)
 	default:
 		p.endUnrecordedCopies()
@@ -64,10 +64,13 @@ func (p *player) playScheduler(cue tape.Cue) {
 	case tape.Enqueue:
 		p.enqueue(cue)
 	case tape.Continue:
+		p.catchUpTo(cue)
 		p.proceed(cue.Request, cue.Next)
 	case tape.Pause:
+		p.catchUpTo(cue)
 		p.pause(cue.Request)
 	case tape.Leave:
+		p.catchUpTo(cue)
 		p.leave(cue.Request)
 	case tape.Unpark:
 		p.tell(mail.Unpark{Request: cue.Request})
@@ -162,12 +165,9 @@ func (p *player) runOn() {
 			return
 		}
 		p.answerAll()
-		p.endGrace()
 		for _, c := range slices.Clone(p.copies) {
 			p.endCopy(c)
 		}
-		for rank := range p.steps {
-			p.report(rank, nil)
-		}
+		p.extraStep()
 	}
 }

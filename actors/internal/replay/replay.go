@@ -19,6 +19,7 @@ import (
 
 	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/machine"
+	"troupe/actors/internal/tape"
 	"troupe/tracing"
 	"troupe/tracing/check"
 	"troupe/tracing/report"
@@ -27,7 +28,7 @@ import (
 // historyRecords is how many transitions are shown before a panic.
 const historyRecords = 24
 
-// player is one replay.
+// player is one try at a replay.
 type player struct {
 	standIns
 	catalog  *catalog.Catalog
@@ -38,6 +39,7 @@ type player struct {
 	now time.Duration
 	// result is what has happened so far.
 	result report.Replay
+	jitter jitter
 
 	epoch
 }
@@ -54,17 +56,27 @@ func Run(encoded []byte) (result report.Replay, err error) {
 			err = fmt.Errorf("it contradicts itself: %v", reason)
 		}
 	}()
-	p := &player{standIns: standIns{Recording: recording, prompts: map[uint64]*prompt{}, contents: map[int][]*tracing.Content{}}}
+	result = playOnce(recording, jitterFor(1))
+	for result.Tries = 1; result.Fault == nil && result.Tries < triesFor(recording); {
+		result.Tries++
+		result.Fault = playOnce(recording, jitterFor(result.Tries)).Fault
+	}
+	return result, nil
+}
+
+func playOnce(recording *tape.Recording, moved jitter) report.Replay {
+	p := &player{
+		standIns: standIns{Recording: recording, prompts: map[uint64]*prompt{}, contents: map[int][]*tracing.Content{}},
+		result:   report.Replay{MidEpoch: recording.MidEpoch, Blocks: len(recording.Blocks), Requests: len(recording.Jobs)},
+		jitter:   moved,
+	}
 	p.restoreBlocks()
 	for _, cue := range recording.Cues {
 		p.play(cue)
 	}
 	p.runOn()
-	p.result.MidEpoch = recording.MidEpoch
-	p.result.Blocks = len(recording.Blocks)
-	p.result.Requests = len(recording.Jobs)
 	p.result.Span = p.now
-	return p.result, nil
+	return p.result
 }
 
 // restoreBlocks makes a catalog and a checker that have seen the recording's first

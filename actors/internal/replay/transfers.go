@@ -108,6 +108,8 @@ func (p *player) playTransfer(cue tape.Cue) {
 		p.endCopy(c)
 	case cue.Kind == tape.CopyDone:
 		p.reportCopy(c, cue.Rank, cue.Failed)
+	case cue.Kind == tape.TransferCrashed:
+		p.tellTransfer(c, mail.Crashed{})
 	case c.cancelled:
 		c.cancelled = false
 		p.tellTransfer(c, mail.Cancel{})

@@ -52,7 +52,14 @@ func (p *player) playReport(cue tape.Cue) {
 			p.result.StepsAsRecorded++
 		}
 	}
+	if cue.NonFinite == nil && p.jitter.strikes() {
+		return
+	}
 	p.report(cue.Rank, cue.NonFinite)
+	if p.jitter.strikes() {
+		p.answerAll()
+		p.extraStep()
+	}
 }
 
 // report ends a rank's oldest step, if it has one. Some requests get non-finite logits.

@@ -28,10 +28,11 @@ const (
 	RunCanary    Kind = "run-canary"
 
 	// Ordered follows the cue on which the cache ordered a transfer.
-	Ordered       Kind = "ordered"
-	CopyDone      Kind = "copy-done"
-	Cancel        Kind = "cancel"
-	TransferEnded Kind = "transfer-ended"
+	Ordered         Kind = "ordered"
+	CopyDone        Kind = "copy-done"
+	Cancel          Kind = "cancel"
+	TransferCrashed Kind = "transfer-crashed"
+	TransferEnded   Kind = "transfer-ended"
 
 	// Distrusted is the supervisor's note of spoiled KV.
 	Distrusted Kind = "distrusted"
@@ -86,7 +87,7 @@ type Detail struct {
 	job *job
 	// Paused is set if it is enqueued with no [Next].
 	Paused bool `json:"paused,omitzero"`
-	// Tokens is its length then, or the positions of a step.
+	// Tokens is the length of a job that is enqueued or leaves, or the positions of a step.
 	Tokens int `json:"tokens,omitzero"`
 	// Rows counts a step's rows.
 	Rows int `json:"rows,omitzero"`

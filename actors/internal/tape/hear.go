@@ -29,8 +29,7 @@ func (t *Tape) hearScheduler(message mail.Message) {
 	case mail.Pause:
 		t.hearAnswer(Cue{Kind: Pause, Request: msg.Request})
 	case mail.Leave:
-		delete(t.jobs, msg.Request)
-		t.add(Cue{Kind: Leave, Request: msg.Request, Detail: &Detail{}})
+		t.hearLeave(msg.Request)
 	case mail.Unpark:
 		t.add(Cue{Kind: Unpark, Request: msg.Request})
 	case mail.StepDone:
@@ -75,6 +74,15 @@ func (t *Tape) hearAnswer(cue Cue) {
 	t.add(cue)
 }
 
+func (t *Tape) hearLeave(request uint64) {
+	detail := &Detail{}
+	if j := t.jobs[request]; j != nil {
+		detail.Tokens = j.tokens.Len()
+	}
+	delete(t.jobs, request)
+	t.add(Cue{Kind: Leave, Request: request, Detail: detail})
+}
+
 func (t *Tape) hearReport(msg mail.StepDone) {
 	at := slices.IndexFunc(t.flights, func(f *flight) bool {
 		return f.step.ID == msg.Report.ID && f.step.Generation == msg.Report.Generation
@@ -107,5 +115,7 @@ func (t *Tape) hearTransfer(number uint64, message mail.Message) {
 		t.add(Cue{Kind: CopyDone, Detail: &Detail{Number: number, Rank: msg.Rank, Failed: msg.Report.Error != ""}})
 	case mail.Cancel:
 		t.add(Cue{Kind: Cancel, Detail: &Detail{Number: number}})
+	case mail.Crashed:
+		t.add(Cue{Kind: TransferCrashed, Detail: &Detail{Number: number}})
 	}
 }

@@ -43,11 +43,18 @@ func (s *segment) add(cue Cue) {
 	}
 }
 
-// rotateIfFull begins a new segment, if it can just before a step's first report. A
-// replay then enqueues the running requests, and the step that this plans stands for
-// the one that was in flight.
+// rotateIfFull begins a new segment, and is the more willing the better the moment is.
+// With no request, a new engine is all but the same as this one. Next best is just before
+// a step's first report: a replay enqueues the running requests, and the step that this
+// plans stands for the one that was in flight.
 func (t *Tape) rotateIfFull(beforeReport bool) {
-	if t.newer.units < t.segmentUnits || !beforeReport && t.newer.units < t.segmentUnits*5/4 {
+	limit := t.segmentUnits * 5 / 4
+	if len(t.jobs) == 0 {
+		limit = t.segmentUnits / 2
+	} else if beforeReport {
+		limit = t.segmentUnits
+	}
+	if t.newer.units < limit {
 		return
 	}
 	t.older = t.newer

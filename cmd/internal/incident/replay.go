@@ -30,6 +30,9 @@ func (f *File) Replay() (account string, faulted bool) {
 	p.line("  It begins at %s.", start)
 	p.line("  Cached blocks: %d. Requests: %d. Seconds: %.1f. Steps: %d, of which %d came out as recorded.",
 		replayed.Blocks, replayed.Requests, replayed.Span.Seconds(), replayed.Steps, replayed.StepsAsRecorded)
+	if replayed.Tries > 1 {
+		p.line("  It was played %d times, with some steps early or late from the second on.", replayed.Tries)
+	}
 	if fault := replayed.Fault; fault != nil {
 		p.list("Stack in the replay", first(linesOf(Stack(fault.Stack)), toldStackLines))
 		p.list("History in the replay", last(fault.History, toldTransitions))

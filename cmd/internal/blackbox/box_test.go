@@ -1,0 +1,123 @@
+package blackbox
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"troupe/actors"
+	"troupe/cmd/internal/incident"
+	"troupe/tracing"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// lenient passes every record, and has no recordings.
+type lenient struct{}
+
+func (lenient) Check(*tracing.Record) *tracing.Violation { return nil }
+
+func (lenient) TakeRecording(string) actors.Recording { return nil }
+
+// rig is a box with a recorder. Its log may be read once the box is closed.
+type rig struct {
+	*Box
+	log strings.Builder
+}
+
+func newRig(t *testing.T) *rig {
+	r := &rig{}
+	r.Box = Open(t.TempDir(), slog.New(slog.NewTextHandler(&r.log, nil)))
+	r.Watch(lenient{}, tracing.NewRecorder(lenient{}, time.Now), nil)
+	must(t, r.make())
+	return r
+}
+
+func (r *rig) suffer() {
+	r.recorder.Commit([]tracing.Record{{Actor: tracing.Request, ID: 1, Detail: &tracing.Incident{Scope: tracing.ScopeRequest}}})
+}
+
+func TestAFullDiskCostsAWarningAndLeavesNoPart(t *testing.T) {
+	r := newRig(t)
+	must(t, os.Symlink("/dev/full", r.runFile(r.run, partEnding)))
+	r.suffer()
+	r.suffer()
+	r.Close()
+	if log := r.log.String(); !strings.Contains(log, "an incident file is lost") || !strings.Contains(log, "no space left") {
+		t.Errorf("the log is %s", log)
+	}
+	if files := r.List(); len(files) != 1 || files[0].ID != 2 {
+		t.Errorf("the files are %+v", files)
+	}
+}
+
+func TestAHungDiskHoldsUpNoTransition(t *testing.T) {
+	r := newRig(t)
+	// Opening a pipe waits until it has a reader.
+	hung := r.runFile(r.run, partEnding)
+	must(t, syscall.Mkfifo(hung, privateFile))
+	for range 2 * waitingIncidents {
+		r.suffer()
+	}
+	reader, err := os.OpenFile(hung, os.O_RDWR, 0)
+	must(t, err)
+	close(r.closing)
+	r.writers.Wait()
+	must(t, reader.Close())
+	if log := r.log.String(); !strings.Contains(log, "so some have none") || len(r.List()) == 0 {
+		t.Errorf("%d files were written, and the log is %s", len(r.List()), log)
+	}
+}
+
+func TestTheFolderKeepsItsLimits(t *testing.T) {
+	f := newFolder(t.TempDir(), "run")
+	must(t, f.make())
+	began := time.Now()
+	save := func(id int, scope tracing.Scope) string {
+		path, err := f.save(f.run, incident.Story{ID: uint64(id), Time: began.Add(time.Duration(id) * time.Second), Scope: scope}, nil)
+		must(t, err)
+		return path
+	}
+	exists := func(path string) bool {
+		_, err := os.Stat(path)
+		return err == nil
+	}
+	foreign := filepath.Join(f.incidents, "0 notes.txt")
+	must(t, os.WriteFile(foreign, nil, privateFile))
+	oldest := save(1, tracing.ScopeEngine)
+	for id := range mostFiles {
+		name := fmt.Sprintf("20200101T000000.000Z-other-%d-request.jsonl.gz", id)
+		must(t, os.Link(oldest, filepath.Join(f.incidents, name)))
+	}
+	second := save(2, tracing.ScopeWorker)
+	if count := len(f.List()); count != mostFiles || !exists(oldest) {
+		t.Errorf("%d files are left, and the oldest of engine scope: %t", count, exists(oldest))
+	}
+	must(t, os.Truncate(second, mostBytes))
+	newest := save(3, tracing.ScopeRequest)
+	if files := f.List(); len(files) != 1 || !exists(newest) || !exists(foreign) {
+		t.Errorf("the files are %+v, and the foreign one is left: %t", files, exists(foreign))
+	}
+}
+
+func TestNotesThatEndInMidLineAreRead(t *testing.T) {
+	story, ids := readNotes(strings.NewReader(`{"server":{"pid":7}}
+{"number":1,"id":"a"}
+{"number":2,"id":"b"}
+{"number":3,"id":"b"}
+{"number":1,"ended":true}
+{"number":2,"en`))
+	if story.Server.PID != 7 || len(story.Requests) != 2 || fmt.Sprint(ids) != "[b]" {
+		t.Errorf("got %+v and %v", story, ids)
+	}
+}
