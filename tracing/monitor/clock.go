@@ -100,10 +100,9 @@ func (m *Monitor) logIncident(incident report.Incident) {
 	if incident.Outcome != report.Recovered {
 		level = slog.LevelError
 		message = "Did not recover from an incident"
-		if incident.Stack != "" {
-			// The process may be about to exit, and /debug/incidents with it.
-			fields = append(fields, slog.String("stack", incident.Stack))
-		}
+	}
+	if incident.Stack != "" {
+		fields = append(fields, slog.String("stack", incident.Stack))
 	}
 	m.logger.LogAttrs(context.Background(), level, message, fields...)
 }

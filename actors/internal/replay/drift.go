@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 
 	"troupe/actors/internal/tape"
+	"troupe/messages"
 )
 
 // From mid-epoch the machines begin in another state than they had, and drift. A fault that
@@ -11,11 +12,9 @@ import (
 // for that. A request that has fallen behind gets steps that the recording does not have.
 // And a replay that ends clean is tried again, with some steps early or late.
 const (
-	// mostTries and triedCues bound the tries. The second is about ten seconds of work.
 	mostTries = 200
-	triedCues = 4 << 20
-	// cuesPerBlock is what it costs to restore and adopt one.
-	cuesPerBlock = 1
+	// triedWork bounds the cues and blocks of all tries together.
+	triedWork = 4 << 20
 	// catchUpSteps bounds the extra steps for one cue.
 	catchUpSteps = 64
 )
@@ -26,7 +25,11 @@ func triesFor(r *tape.Recording) int {
 	if !r.MidEpoch {
 		return 1
 	}
-	return max(1, min(mostTries, triedCues/(len(r.Cues)+cuesPerBlock*len(r.Blocks))))
+	work := len(r.Cues) + len(r.Blocks)
+	for _, job := range r.Jobs {
+		work += messages.Blocks(job.Tokens)
+	}
+	return max(1, min(mostTries, triedWork/work))
 }
 
 // jitter moves some steps of one try. The zero value moves none.
