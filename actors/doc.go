@@ -32,7 +32,8 @@
 //
 // [Engine.State] shows every actor as it last left itself. A violation comes with the
 // recent transitions of its request and blocks. Package sim runs the same actors from a
-// seed, so a fault that it finds replays exactly.
+// seed, so a fault that it finds replays exactly. A crash of a real scheduler or cache
+// leaves a [Recording], which [Replay] runs to the same fault.
 //
 // # Glossary
 //
@@ -64,6 +65,7 @@
 //	slot        Where the workers remember a running request.
 //	step        One pass of the model over a batch of rows.
 //	strike      A restart that a request may have caused.
+//	tape        The recent mail of the scheduler, with a snapshot of the catalog before it.
 //	tier        Where a page is: on the device or on the host.
 //	worker      The process that computes a rank's steps.
 package actors

@@ -25,7 +25,7 @@ func (e *Engine) newTree() *tree.Tree {
 	c := &e.config
 	blocks := catalog.New()
 	c.Recorder.Keep(blocks)
-	taped := tape.New(blocks, tape.SegmentUnits)
+	taped := tape.New(blocks, tape.SegmentUnits, time.Now)
 	c.Recorder.Add(taped)
 	return tree.New(tree.Config{
 		Setup: c.Setup, Layout: c.Layout, PrefixCaching: c.PrefixCaching,

@@ -56,9 +56,11 @@ func newWorld(seed uint64, requests int) *world {
 	w.checker = check.New()
 	w.occasions = map[occasion]int{}
 	w.crashes = map[occasion]int{}
-	w.recorder = tracing.NewRecorder(w, func() time.Time { return time.Unix(0, int64(w.clock.now)).UTC() }, w)
+	w.recorder = tracing.NewRecorder(w, w.time, w)
 	return w
 }
+
+func (w *world) time() time.Time { return time.Unix(0, int64(w.clock.now)).UTC() }
 
 func (w *world) start() {
 	s := &w.setting
@@ -69,7 +71,7 @@ func (w *world) start() {
 	w.state.Workers = make([]messages.ChildState, s.Ranks)
 	blocks := catalog.New()
 	w.recorder.Keep(blocks)
-	taped := tape.New(blocks, cmp.Or(w.segmentUnits, tape.SegmentUnits))
+	taped := tape.New(blocks, cmp.Or(w.segmentUnits, tape.SegmentUnits), w.time)
 	w.recorder.Add(taped)
 	w.tree = tree.New(tree.Config{
 		Setup: messages.Setup{

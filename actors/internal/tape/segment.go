@@ -80,8 +80,9 @@ func (t *Tape) opening() []Cue {
 		cues = append(cues, Cue{Kind: WorkersReady, Detail: &Detail{Number: t.generation}})
 	}
 	cues = append(cues, waiting...)
+	micros := t.now().UnixMicro()
 	for _, cue := range cues {
-		cue.Micros = t.micros
+		cue.Micros = micros
 	}
 	return cues
 }

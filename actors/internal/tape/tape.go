@@ -2,6 +2,7 @@ package tape
 
 import (
 	"sync"
+	"time"
 
 	"troupe/actors/internal/cache"
 	"troupe/actors/internal/catalog"
@@ -16,14 +17,14 @@ type Tape struct {
 	blocks *catalog.Catalog
 	// segmentUnits is the size at which a segment is full.
 	segmentUnits int
+	// now is the clock.
+	now func() time.Time
 
 	// mu guards the fields below, and every [job].
 	mu sync.Mutex
 	// cache and scheduler are the configurations of the two.
 	cache     cache.Config
 	scheduler scheduler.Config
-	// micros is the time of the latest record.
-	micros int64
 	// newer is the segment being written. It is nil until a cache starts.
 	newer *segment
 	// older is the one before it, or nil.
@@ -55,8 +56,8 @@ type epochState struct {
 }
 
 // New returns an empty tape. It must observe the records that blocks follows.
-func New(blocks *catalog.Catalog, segmentUnits int) *Tape {
-	return &Tape{blocks: blocks, segmentUnits: segmentUnits}
+func New(blocks *catalog.Catalog, segmentUnits int, now func() time.Time) *Tape {
+	return &Tape{blocks: blocks, segmentUnits: segmentUnits, now: now}
 }
 
 // locked runs work under the lock. After a panic nothing on the tape can be trusted.
@@ -89,7 +90,7 @@ func (s Start) Snapshot() *catalog.Snapshot {
 		t.scheduler = s.Scheduler
 		t.epochState = epochState{epoch: s.Epoch, jobs: map[uint64]*job{}}
 		t.starting = &segment{snapshot: snapshot}
-		begin := Cue{Kind: StartCache, Detail: &Detail{Number: s.Epoch, Pages: s.Cache.ResidentHostPages, Micros: t.micros}}
+		begin := Cue{Kind: StartCache, Detail: &Detail{Number: s.Epoch, Pages: s.Cache.ResidentHostPages, Micros: t.now().UnixMicro()}}
 		t.starting.add(begin)
 		if t.newer == nil {
 			t.newer = t.starting
@@ -103,7 +104,7 @@ func (s Start) Snapshot() *catalog.Snapshot {
 // add puts a cue on the tape, with the time if it has a detail.
 func (t *Tape) add(cue Cue) {
 	if cue.Detail != nil {
-		cue.Micros = t.micros
+		cue.Micros = t.now().UnixMicro()
 	}
 	t.newer.add(cue)
 }
@@ -111,14 +112,12 @@ func (t *Tape) add(cue Cue) {
 // Observe implements [tracing.Observer]. It takes what the scheduler's mail does not say.
 func (t *Tape) Observe(record *tracing.Record) {
 	switch record.Detail.(type) {
-	case *tracing.Began, *tracing.Enqueued, *tracing.Returned,
-		*tracing.Planned, *tracing.Ordered, *tracing.Placed, *tracing.Displaced, *tracing.Distrusted:
+	case *tracing.Planned, *tracing.Ordered, *tracing.Placed, *tracing.Displaced, *tracing.Distrusted:
 		t.locked(func() { t.observe(record) })
 	}
 }
 
 func (t *Tape) observe(record *tracing.Record) {
-	t.micros = record.Time.UnixMicro()
 	if t.newer == nil {
 		return
 	}

@@ -59,7 +59,7 @@ func (b *Box) reportIfDead(run string) error {
 	b.logger.Warn("an earlier server died", "cause", story.Cause, "last_alive", story.Time, "earlier_pid", story.Server.PID,
 		"live_requests", len(story.Requests), "request_ids", strings.Join(ids[:min(len(ids), loggedRequests)], " "), "file", path)
 	if err == nil {
-		b.removeRun(run)
+		b.removeRunFiles(run, notesEnding, notesEnding+partEnding, partEnding, crashEnding)
 	}
 	return err
 }

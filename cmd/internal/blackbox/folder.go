@@ -58,10 +58,10 @@ func (f *Folder) make() error {
 
 func (f *Folder) runFile(run, ending string) string { return filepath.Join(f.running, run+ending) }
 
-// removeRun takes the notes first, since they are what says that a server has died.
-func (f *Folder) removeRun(run string) {
-	for _, ending := range []string{notesEnding, notesEnding + partEnding, partEnding, crashEnding} {
-		_ = os.Remove(f.runFile(run, ending)) // Most runs leave no part.
+// removeRunFiles deletes those with some endings, in that order.
+func (f *Folder) removeRunFiles(run string, endings ...string) {
+	for _, ending := range endings {
+		_ = os.Remove(f.runFile(run, ending)) // A file that stays is reported or ignored by the next start.
 	}
 }
 

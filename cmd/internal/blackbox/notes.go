@@ -162,7 +162,7 @@ func writeNotes(w io.Writer, notes []note) error {
 
 func (n *notebook) remove() {
 	if n.crash != nil {
-		n.box.removeRun(n.box.run)
+		n.box.removeRunFiles(n.box.run, notesEnding, crashEnding)
 		_ = n.crash.Close() // Nothing was written.
 	}
 }

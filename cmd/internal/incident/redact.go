@@ -1,16 +1,21 @@
 package incident
 
 import (
+	"cmp"
 	"reflect"
 	"regexp"
 	"strings"
 
 	"troupe/tracing"
+	"troupe/tracing/output"
 )
 
 // A panic's message may quote what was being handled, and a stack shows arguments, which
 // may be token ids. Only the front's requests and handlers ever have text. So their
 // messages are left out, and all others lose their numbers and whatever they quote.
+
+// unnamedCrash is the cause of a fatal error, whose words the runtime prints before its report begins.
+const unnamedCrash = "a fatal error of the Go runtime, such as a lack of memory; the log has its message"
 
 // leftOut stands for a message that may have had a client's text.
 const leftOut = "(message left out; the log has it)"
@@ -64,8 +69,8 @@ func Stack(text string) string {
 
 // FrontCrash returns what may be kept of the Go runtime's report of the front's crash.
 func FrontCrash(report string) (cause, stack string) {
-	// The message may have many lines, but the runtime indents all after the first.
-	first, _, _ := strings.Cut(strings.TrimSpace(report), "\n")
+	first := cmp.Or(output.Read(strings.NewReader(report), func(string) {}).Cause(), unnamedCrash)
+	// A panic's message may have many lines, but the runtime indents all after the first.
 	if at := strings.Index(report, "\ngoroutine "); at >= 0 {
 		stack = Stack(report[at+1:])
 	}

@@ -46,6 +46,12 @@ func TestACrashReportKeepsOnlyItsFrames(t *testing.T) {
 	}
 }
 
+func TestAFatalErrorHasACause(t *testing.T) {
+	if cause, stack := FrontCrash(crashReport[strings.Index(crashReport, "\ngoroutine 7"):]); cause != unnamedCrash || stack == "" {
+		t.Errorf("got %q and\n%s", cause, stack)
+	}
+}
+
 func TestTransitionsHaveNoText(t *testing.T) {
 	const secret = "xylophone"
 	arrived := &tracing.Arrived{RequestID: secret, PromptTokens: 7}

@@ -33,7 +33,7 @@ func (f *File) Replay() (account string, faulted bool) {
 	if replayed.Tries > 1 {
 		p.line("  It was played %d times, with some steps early or late from the second on.", replayed.Tries)
 	}
-	if fault := replayed.Fault; fault != nil {
+	if fault := replayed.Fault; fault != nil && fault.Cause != f.Cause {
 		p.list("Stack in the replay", first(linesOf(Stack(fault.Stack)), toldStackLines))
 		p.list("History in the replay", last(fault.History, toldTransitions))
 	}

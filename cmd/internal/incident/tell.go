@@ -18,6 +18,9 @@ const (
 	toldStackLines  = 40
 )
 
+// flagColumns is how wide a line of flags may grow.
+const flagColumns = 118
+
 // page is text in the making.
 type page struct{ strings.Builder }
 
@@ -81,13 +84,14 @@ func (s *Story) Tell() string {
 }
 
 func (s *Story) outcome() string {
+	took := time.Duration(s.RecoverySeconds * float64(time.Second)).Round(10 * time.Microsecond)
 	switch s.Outcome {
 	case report.Recovered:
-		return fmt.Sprintf("recovered in %.3f s", s.RecoverySeconds)
+		return fmt.Sprintf("recovered in %s", took)
 	case report.Failed:
-		return fmt.Sprintf("the engine gave up after %.3f s", s.RecoverySeconds)
+		return fmt.Sprintf("the engine gave up after %s", took)
 	case report.Open:
-		return fmt.Sprintf("still recovering after %.3f s, when the file was written", s.RecoverySeconds)
+		return fmt.Sprintf("still recovering after %s, when the file was written", took)
 	}
 	if s.Request != 0 {
 		return fmt.Sprintf("request %d was started over", s.Request)
@@ -97,7 +101,12 @@ func (s *Story) outcome() string {
 
 func (s *Story) flags() (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.Server.Flags)) {
-		lines = append(lines, "--"+name+" "+s.Server.Flags[name])
+		flag := "--" + name + " " + s.Server.Flags[name]
+		if last := len(lines) - 1; last >= 0 && len(lines[last])+len(flag) < flagColumns {
+			lines[last] += " " + flag
+		} else {
+			lines = append(lines, flag)
+		}
 	}
 	return lines
 }
