@@ -26,6 +26,8 @@ type Request struct {
 	Choices int
 	// Arrived is when the HTTP request came.
 	Arrived time.Time
+	// Route is the pattern that its path matched.
+	Route string
 	// Trace places the request in a trace.
 	Trace TraceContext
 

@@ -9,38 +9,57 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"troupe/http/internal/api/wire"
+	"troupe/http/internal/generate"
+	"troupe/tracing/report"
 )
 
-// logAccess writes a request's line of the access log. failure is what the client was told
-// instead of a reply, or nil.
-func (s *Server) logAccess(c echo.Context, took time.Duration, traceID string, failure *wire.Error) {
-	request, status := c.Request(), c.Response().Status
+// logAccess writes a request's closing line.
+func (s *Server) logAccess(c echo.Context, took time.Duration, end ending, output generate.Summary) {
+	request := c.Request()
+	status := c.Response().Status
 	polled := request.Method == http.MethodGet && status == http.StatusOK && strings.HasPrefix(c.Path(), "/debug/")
 	if !s.config.AccessLog || polled || slices.Contains(s.config.UnloggedPaths, request.URL.Path) {
 		return
 	}
+	x := exchangeOf(c)
 	line := []slog.Attr{
 		slog.String("method", request.Method), slog.String("path", clip(request.URL.Path)), slog.Int("status", status),
-		slog.Duration("took", took.Round(time.Microsecond)), slog.String("client", request.RemoteAddr), slog.String("trace_id", traceID),
+		slog.Duration("took", took.Round(time.Microsecond)), seconds("seconds", took),
+		slog.String("client", request.RemoteAddr), slog.String("trace_id", x.TraceID()),
 	}
-	s.config.Logger.LogAttrs(request.Context(), slog.LevelInfo, "http request", append(line, whyRefused(status, failure)...)...)
+	if s.isCall(c) {
+		line = append(line, slog.String("request_id", x.ID()), slog.String("outcome", string(end.outcome)))
+	}
+	line = append(line, describeOutput(output)...)
+	if end.field != "" {
+		line = append(line, slog.String("field", end.field))
+	}
+	if end.reason != "" {
+		line = append(line, slog.String("reason", end.reason))
+	}
+	level := slog.LevelInfo
+	if end.outcome == report.RequestFailed {
+		level = slog.LevelWarn
+	}
+	s.config.Logger.LogAttrs(request.Context(), level, "http request", line...)
 }
 
-// whyRefused returns the field at fault and the reason, as far as they are known. The
-// message itself may quote the request, so it stays out of the log.
-func whyRefused(status int, failure *wire.Error) (why []slog.Attr) {
-	if status == http.StatusUnauthorized {
-		return []slog.Attr{slog.String("reason", "no valid API key")}
-	}
-	if failure == nil {
+// describeOutput returns nothing for a request that never reached the engine, and no
+// times for one that got no token.
+func describeOutput(output generate.Summary) []slog.Attr {
+	if output.Choices == 0 {
 		return nil
 	}
-	if failure.Param != nil {
-		why = append(why, slog.String("field", clip(*failure.Param)))
+	fields := []slog.Attr{
+		slog.Int("choices", output.Choices), slog.Int("prompt_tokens", output.PromptTokens),
+		slog.Int("cached_tokens", output.CachedTokens), slog.Int("output_tokens", output.OutputTokens),
 	}
-	if reason := failure.Reason(); reason != "" {
-		why = append(why, slog.String("reason", reason))
+	if output.OutputTokens == 0 {
+		return fields
 	}
-	return why
+	return append(fields, seconds("first_token_seconds", output.FirstToken), seconds("longest_gap_seconds", output.LongestGap))
+}
+
+func seconds(name string, length time.Duration) slog.Attr {
+	return slog.Float64(name, float64(length.Microseconds())/1e6)
 }

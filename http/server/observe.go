@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -18,6 +17,7 @@ import (
 	"troupe/http/internal/api/wire"
 	"troupe/http/internal/panics"
 	"troupe/messages"
+	"troupe/tracing/report"
 )
 
 const (
@@ -36,26 +36,44 @@ func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
 		request, header := c.Request(), c.Response().Header()
 		x := &wire.Exchange{
 			Context: request.Context(), Arrived: time.Now(), Trace: readTrace(request),
-			RequestID: request.Header.Get(echo.HeaderXRequestID),
+			Route: cmp.Or(c.Path(), "none"), RequestID: request.Header.Get(echo.HeaderXRequestID),
 		}
 		c.Set(exchangeKey, x)
-		traceID := hex.EncodeToString(x.Trace.TraceID[:])
-		header.Set(traceIDHeader, traceID)
+		header.Set(traceIDHeader, x.TraceID())
 		if s.config.RequestIDHeaders {
 			// vLLM's has the 32 digits of a UUID.
 			x.RequestID = cmp.Or(x.RequestID, wire.NewID("")+wire.NewID(""))
 			header.Set(echo.HeaderXRequestID, x.RequestID)
 		}
 
-		var failure *wire.Error
-		if err := panics.Protect(func() error { return next(c) }); err != nil {
-			failure = s.fail(c, err, traceID)
+		err := panics.Protect(func() error { return next(c) })
+		output := x.Summary()
+		end := s.endingOf(c, err, output.OutputTokens)
+		if err != nil {
+			s.fail(c, err, x.TraceID())
 		}
 
-		status, took := c.Response().Status, time.Since(x.Arrived)
-		s.config.Monitor.CountHTTP(cmp.Or(c.Path(), "none"), knownMethod(request.Method), status, took)
-		s.logAccess(c, took, traceID, failure)
+		took := time.Since(x.Arrived)
+		s.config.Monitor.CountHTTP(x.Route, knownMethod(request.Method), c.Response().Status, took)
+		if end.outcome == report.RequestRefused && s.isCall(c) {
+			s.reportRefusal(x, c.Response().Status, end)
+		}
+		s.logAccess(c, took, end, output)
 		return nil
+	}
+}
+
+// refusalMonitor is a [Monitor] that also counts and traces refusals.
+type refusalMonitor interface {
+	Refused(report.Refusal)
+}
+
+func (s *Server) reportRefusal(x *wire.Exchange, status int, end ending) {
+	if monitor, ok := s.config.Monitor.(refusalMonitor); ok {
+		monitor.Refused(report.Refusal{
+			ID: x.ID(), Trace: x.Trace, Route: x.Route, Arrived: x.Arrived,
+			Status: status, Kind: end.kind, Field: end.field, Reason: end.reason,
+		})
 	}
 }
 
@@ -82,19 +100,19 @@ func readTrace(request *http.Request) (context messages.TraceContext) {
 	}
 }
 
-// fail answers with err and returns what it sent, unless a stream has already answered or
-// the client has gone. Messages may quote the request, so only a panic's report is logged.
-func (s *Server) fail(c echo.Context, err error, traceID string) *wire.Error {
+// fail answers with err, unless a stream has already answered or the client has gone.
+// Messages may quote the request, so only a panic's report is logged.
+func (s *Server) fail(c echo.Context, err error, traceID string) {
 	if crash, ok := errors.AsType[*panics.Panic](err); ok {
 		s.config.Logger.Error("a request panicked", slog.String("trace_id", traceID), slog.String("report", crash.Report))
 	}
 	response := c.Response()
 	if response.Committed {
-		return nil
+		return
 	}
 	if errors.Is(err, wire.ErrClientGone) {
 		response.WriteHeader(statusClientGone)
-		return nil
+		return
 	}
 	failure := describeFailure(c, err)
 	if failure.Status == http.StatusTooManyRequests || failure.Status == http.StatusServiceUnavailable {
@@ -106,7 +124,6 @@ func (s *Server) fail(c echo.Context, err error, traceID string) *wire.Error {
 	} else {
 		_ = wire.WriteJSON(response, failure.Status, wire.Envelope{Error: failure})
 	}
-	return failure
 }
 
 func describeFailure(c echo.Context, err error) *wire.Error {

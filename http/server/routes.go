@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/hex"
 	"net/http"
 	"net/url"
 	"strings"
@@ -109,7 +108,7 @@ func (s *Server) withModel(handle modelHandler) echo.HandlerFunc {
 			return wire.Invalid("", "the X-Request-Id header is over the limit of %d bytes; shorten it", wire.MaxIDBytes)
 		}
 		x.OnWarnings = func(warnings []wire.Warning) {
-			s.warnings.report(c.Path(), hex.EncodeToString(x.Trace.TraceID[:]), warnings)
+			s.warnings.report(c.Path(), x.TraceID(), warnings)
 		}
 		defer x.DiscardBody()
 		if err := x.ReadBody(c.Request(), s.bodies); err != nil {

@@ -25,6 +25,8 @@ const (
 	idleTimeout = 120 * time.Second
 	// stallTimeout is how long a body or a reply may make no progress.
 	stallTimeout = 60 * time.Second
+	// closingTime is how long a request gets to notice that its connection was closed.
+	closingTime = time.Second
 )
 
 // Server answers HTTP requests. Its methods may be called from any goroutine.
@@ -112,10 +114,12 @@ func (s *Server) Open(contextTokens int) {
 }
 
 // Shutdown stops listening and waits for the replies in progress. If ctx ends
-// first, it closes their connections.
+// first, it closes their connections, and gives them a moment to write their log lines.
 func (s *Server) Shutdown(ctx context.Context) error {
-	if s.http.Shutdown(ctx) != nil {
-		return s.http.Close()
+	if s.http.Shutdown(ctx) == nil {
+		return nil
 	}
-	return nil
+	err := s.http.Close()
+	s.awaitReplies(closingTime)
+	return err
 }

@@ -24,6 +24,8 @@ type Caller interface {
 	Reserve(liveBytes, workBytes int) error
 	// ReleaseBody forgets the body and ends the turn. It may be called again.
 	ReleaseBody()
+	// Started is told of the run, once the engine has taken it.
+	Started(*Run)
 	// KeepAlive lets a caller that is waiting for tokens show that it is alive.
 	KeepAlive() error
 }
@@ -34,6 +36,8 @@ type Origin struct {
 	Context context.Context
 	// Arrived is when the request came in.
 	Arrived time.Time
+	// Route is the pattern that its path matched.
+	Route string
 	// Trace is the trace that the request's spans belong to.
 	Trace messages.TraceContext
 }

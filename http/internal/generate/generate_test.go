@@ -17,6 +17,7 @@ func (c plainCaller) Working() context.Context { return c.ctx }
 func (plainCaller) BodyErr() error             { return nil }
 func (plainCaller) Reserve(int, int) error     { return nil }
 func (plainCaller) ReleaseBody()               {}
+func (plainCaller) Started(*Run)               {}
 func (plainCaller) KeepAlive() error           { return nil }
 
 // wholeStream gives one output, which ends it.

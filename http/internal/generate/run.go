@@ -37,6 +37,8 @@ type choice struct {
 	tokens, cachedTokens, thoughtTokens int
 	// unsent counts the text that the parser holds back. It is nil until the first output.
 	unsent *budget.Hold
+	// progress is the only part that the choice's own goroutine changes.
+	progress progress
 }
 
 // Delta is the next stretch of one choice.
@@ -209,6 +211,7 @@ func (r *Run) forward(choice, wanted, laterTokens int, arrivals chan<- arrival) 
 		if err != nil {
 			return
 		}
+		r.choices[choice].progress.add(output, time.Now())
 		join(&joined, output)
 		err = panics.Protect(func() error { return kept.Grow(r.keptBytes(output)) })
 		if err == nil && joined.Ending == nil && len(joined.Tokens) < max(wanted, 1) {

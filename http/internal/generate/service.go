@@ -70,6 +70,7 @@ func (s *Service) Start(x Caller, id string, prompts []Prompt, options Options) 
 		run.choices = append(run.choices, &choice{stream: stream})
 	}
 	context.AfterFunc(run.origin.Context, run.cancel)
+	x.Started(run)
 	s.logRequest(requests[0], run)
 	return run, nil
 }
@@ -150,7 +151,7 @@ func (r *Run) requests(id string) ([]messages.Request, error) {
 func (r *Run) sharedRequest(id string) (request messages.Request, err error) {
 	o := r.options
 	request = messages.Request{
-		ID: id, Choices: o.Choices, Arrived: r.origin.Arrived, Trace: r.origin.Trace,
+		ID: id, Choices: o.Choices, Arrived: r.origin.Arrived, Route: r.origin.Route, Trace: r.origin.Trace,
 		Sampling: o.Sampling, Stop: r.rules.StopRule(), CacheSalt: o.CacheSalt,
 	}
 	if r.service.config.PriorityScheduling {

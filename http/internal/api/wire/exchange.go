@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -26,6 +27,8 @@ type Exchange struct {
 	Body    *Field
 	Arrived time.Time
 	Trace   messages.TraceContext
+	// Route is the pattern that the request's path matched, or "none".
+	Route string
 	// RequestID is the X-Request-Id header, or empty.
 	RequestID string
 	Writer    http.ResponseWriter
@@ -41,11 +44,35 @@ type Exchange struct {
 	treeBytes int
 	// events is nil unless the reply is a stream.
 	events *Events
+	// replyID is empty until [Exchange.ReplyID].
+	replyID string
+	// run is nil until the engine has taken the request.
+	run *generate.Run
+}
+
+// Started keeps the run for [Exchange.Summary].
+func (x *Exchange) Started(run *generate.Run) { x.run = run }
+
+// Summary returns what has been generated. It is zero if the engine never took the request.
+func (x *Exchange) Summary() generate.Summary {
+	if x.run == nil {
+		return generate.Summary{}
+	}
+	return x.run.Summary()
+}
+
+// TraceID returns the id of the request's trace, in hexadecimal.
+func (x *Exchange) TraceID() string { return hex.EncodeToString(x.Trace.TraceID[:]) }
+
+// ID names the request in the log: by its reply's id or, if it got no further, by what
+// its client knows of it.
+func (x *Exchange) ID() string {
+	return cmp.Or(x.replyID, x.RequestID[:min(len(x.RequestID), MaxIDBytes)], x.TraceID())
 }
 
 // Origin returns the request's lifetime and trace.
 func (x *Exchange) Origin() generate.Origin {
-	return generate.Origin{Context: x.Context, Arrived: x.Arrived, Trace: x.Trace}
+	return generate.Origin{Context: x.Context, Arrived: x.Arrived, Route: x.Route, Trace: x.Trace}
 }
 
 // BodyErr returns the first mistake that reading the body found, or nil.
@@ -62,10 +89,8 @@ func (x *Exchange) Working() context.Context {
 
 // ReplyID returns prefix and the client's request id, or a random one.
 func (x *Exchange) ReplyID(prefix string) string {
-	if id := cmp.Or(x.RequestID, x.Body.Get("request_id").ShortText(MaxIDBytes)); id != "" {
-		return prefix + id
-	}
-	return NewID(prefix)
+	x.replyID = prefix + cmp.Or(x.RequestID, x.Body.Get("request_id").ShortText(MaxIDBytes), NewID(""))
+	return x.replyID
 }
 
 // NewID returns prefix and 16 random hex digits.
