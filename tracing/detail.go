@@ -36,6 +36,10 @@ type Arrived struct {
 	Temperature float32
 	// TopP is the request's.
 	TopP float32
+	// Route is the pattern that its HTTP request matched.
+	Route string
+	// Constrained is set if it has a grammar, and so needs a mask for each token.
+	Constrained bool
 }
 
 // Prompted is a request's note, right after Arrived, of what it asks to have
@@ -232,6 +236,8 @@ type Displaced struct {
 	Gone bool
 	// By is the waiting request that outranked it and needed its room, or 0.
 	By uint64
+	// For is the request that needed its room, whether it outranked it or not, or 0.
+	For uint64
 }
 
 // Planned is on the scheduler's move to Stepping or Overlapping, before the frame is sent.

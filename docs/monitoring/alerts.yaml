@@ -47,6 +47,22 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests fail on {{ $labels.instance }}"
           description: Failed requests are always traced. Search the collector for error=true.
+      - alert: TroupeTurningRequestsAway
+        expr: sum by (job, instance, reason) (rate(troupe_requests_refused_total{status="429"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} answers 429: {{ $labels.reason }}"
+          description: Add a replica, or raise the limit that the error's message names.
+      - alert: TroupeRefusingBadRequests
+        expr: >-
+          sum by (job, instance) (rate(troupe_requests_refused_total{status=~"4..",status!="429"}[10m]))
+          / sum by (job, instance) (rate(http_requests_total{handler=~"/v1/.*|/tokenize|/detokenize|none"}[10m])) > 0.2
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.instance }} are refused for their own mistakes"
+          description: A client may have a wrong key, model or context length. The log's outcome=refused lines say which.
       - alert: TroupeQueueing
         expr: >-
           histogram_quantile(0.95, sum by (job, instance, le) (rate(vllm:request_queue_time_seconds_bucket[5m]))) > 10

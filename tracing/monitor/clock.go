@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"log/slog"
+	"math"
 	"time"
 
 	"troupe/tracing/internal/journal"
@@ -94,6 +95,7 @@ func (m *Monitor) logIncident(incident report.Incident) {
 	fields = append(fields,
 		slog.Int("requests_touched", incident.RequestsTouched), slog.Any("request_ids", ids),
 		slog.Float64("recovery_seconds", took.Round(time.Microsecond).Seconds()),
+		slog.Float64("pause_seconds", math.Round(incident.PauseSeconds*1e6)/1e6),
 		slog.String("trace_id", incident.TraceID), slog.String("advice", incident.Advice))
 	level := slog.LevelWarn
 	message := "Recovered from an incident"

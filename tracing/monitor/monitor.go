@@ -26,6 +26,9 @@ import (
 	"troupe/tracing/report"
 )
 
+// DefaultStallTime is the default of [Config.StallTime].
+const DefaultStallTime = journal.DefaultStallTime
+
 // Config is what a Monitor needs.
 type Config struct {
 	// Checker judges each record.
@@ -44,6 +47,13 @@ type Config struct {
 
 	// OTLPEndpoint is --otlp-traces-endpoint. The OTEL_* variables are read too.
 	OTLPEndpoint string
+	// StallTime is the shortest gap in a stream that is a stall. Zero means [DefaultStallTime].
+	StallTime time.Duration
+	// SlowTime, unless zero, is the wait for a token from which a request's trace is exported
+	// whatever the sampler says.
+	SlowTime time.Duration
+	// EveryTransition exports a span for each transition.
+	EveryTransition bool
 	// KVEvents is the JSON of --kv-events-config, or empty.
 	KVEvents string
 	// StatsEvery is the time between the periodic log lines. Zero turns them off.
@@ -112,18 +122,20 @@ func Start(config Config) (*Monitor, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.exporter, err = spans.Start(config.OTLPEndpoint, config.Version, config.Logger)
+	m.exporter, err = spans.Start(config.OTLPEndpoint, config.Version, config.ModelName, config.Logger)
 	if err != nil {
 		m.closeOutputs(context.Background())
 		return nil, err
 	}
 	m.recorder = tracing.NewRecorder(config.Checker, time.Now, &m.inbox)
 	m.inbox.recent = m.recorder.Recent
-	var export func(spans.Trace)
+	var export journal.Exporter
 	if m.exporter != nil {
-		export = m.exporter.Offer
+		export = m.exporter
 	}
-	m.journal = journal.New(func() []tracing.Record { return m.reading.recent }, export)
+	m.journal = journal.New(journal.Config{
+		Model: config.ModelName, StallTime: config.StallTime, SlowTime: config.SlowTime, EveryTransition: config.EveryTransition,
+	}, func() []tracing.Record { return m.reading.recent }, export)
 	m.metrics = metrics.New(metrics.Config{
 		ModelName: config.ModelName, Version: config.Version, Setup: config.Setup, PrefixCaching: config.PrefixCaching,
 	})
@@ -142,6 +154,14 @@ func (m *Monitor) Metrics() http.Handler { return m.handler }
 // matched, never the client's own path.
 func (m *Monitor) CountHTTP(route, method string, status int, took time.Duration) {
 	m.metrics.CountHTTP(route, method, status, took)
+}
+
+// Refused counts, keeps and traces an HTTP request that has just been turned away.
+func (m *Monitor) Refused(refusal report.Refusal) {
+	m.metrics.CountRefusal(refusal.Kind, refusal.Status)
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.guard.Run(func() { m.journal.Refuse(refusal, time.Now()) })
 }
 
 // Close logs the last incidents, and sends the last spans and KV events for as

@@ -36,6 +36,8 @@ func play(t testing.TB, config Config) *script {
 	config.Checker, config.Logger = trusting{}, slog.New(slog.NewTextHandler(&s.log, nil))
 	config.ModelName, config.PrefixCaching = "mini", true
 	config.Setup = messages.Setup{MaxContextTokens: 4096, DraftTokens: 2, HostBytes: 1 << 29}
+	// A busy machine must not add stalls to a script.
+	config.StallTime = cmp.Or(config.StallTime, time.Hour)
 	var err error
 	if s.Monitor, err = Start(config); err != nil {
 		t.Fatal(err)

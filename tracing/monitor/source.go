@@ -7,44 +7,73 @@ import (
 	"strings"
 	"time"
 
+	"troupe/messages"
 	"troupe/tracing/internal/journal"
+	"troupe/tracing/internal/spans"
 	"troupe/tracing/report"
 )
 
-// listedRequests bounds the answer of Requests.
-const listedRequests = 200
+const (
+	// listedRequests bounds the answer of Requests.
+	listedRequests = 200
+	// listedRefusals bounds the refusals in it, so that a flood of them hides no other request.
+	listedRefusals = 50
+)
 
 // Incidents implements report.Source.
 func (m *Monitor) Incidents() []report.Incident {
 	shown := []report.Incident{}
-	for _, incident := range locked(m, m.journal.Incidents) {
+	for _, incident := range locked(m, func() []journal.Incident { return m.journal.Incidents(time.Now()) }) {
 		shown = append(shown, incident.Report(time.Now()))
 	}
 	return shown
 }
 
-// Requests implements report.Source.
+// Requests implements report.Source. Those whose id is exactly search come first.
 func (m *Monitor) Requests(search string) []report.Request {
 	search = strings.TrimSpace(search)
-	shown := []report.Request{}
+	var found []report.Request
 	for _, summary := range locked(m, func() []journal.Summary { return m.journal.Summaries(time.Now()) }) {
 		if line := summary.Report(); strings.Contains(line.ID, search) || strings.Contains(line.TraceID, search) {
-			shown = append(shown, line)
+			found = append(found, line)
 		}
 	}
-	slices.SortFunc(shown, func(a, b report.Request) int { return cmp.Compare(b.Number, a.Number) })
+	slices.SortFunc(found, func(a, b report.Request) int {
+		return cmp.Or(b.Arrived.Compare(a.Arrived), cmp.Compare(b.Number, a.Number))
+	})
+	shown := []report.Request{}
+	var others []report.Request
+	refusals := 0
+	for _, line := range found {
+		if line.Outcome == report.RequestRefused {
+			refusals++
+		}
+		switch {
+		case line.ID == search:
+			shown = append(shown, line)
+		case line.Outcome != report.RequestRefused || refusals <= listedRefusals:
+			others = append(others, line)
+		}
+	}
+	shown = append(shown, others...)
 	return shown[:min(len(shown), listedRequests)]
 }
 
 // Timeline implements report.Source.
 func (m *Monitor) Timeline(number uint64) (report.Span, bool) {
-	request := locked(m, func() *journal.Request { return m.journal.Find(number) })
-	if request == nil {
-		return report.Span{}, false
+	if refusal := locked(m, func() *journal.Refusal { return m.journal.FindRefusal(number) }); refusal != nil {
+		return withTraceID(refusal.Span(), refusal.Trace), true
 	}
-	root := request.Span(time.Now()).Report()
-	root.Attributes["trace_id"] = hex.EncodeToString(request.Arrival.Trace.TraceID[:])
-	return root, true
+	if request := locked(m, func() *journal.Request { return m.journal.Find(number, time.Now()) }); request != nil {
+		return withTraceID(request.Span(time.Now()), request.Arrival.Trace), true
+	}
+	return report.Span{}, false
+}
+
+func withTraceID(span spans.Span, trace messages.TraceContext) report.Span {
+	root := span.Report()
+	root.Attributes["trace_id"] = hex.EncodeToString(trace.TraceID[:])
+	return root
 }
 
 // Activity implements report.Source.

@@ -242,7 +242,7 @@ func (t *requestState) arrive() {
 	t.Move(t.out, arrive, &tracing.Arrived{
 		RequestID: r.ID, Choice: r.Sampling.Choice, Choices: r.Choices, At: r.Arrived, Trace: r.Trace,
 		PromptTokens: len(r.Prompt), MaxTokens: r.MaxTokens, Images: len(r.Images),
-		Temperature: r.Sampling.Temperature, TopP: r.Sampling.TopP,
+		Temperature: r.Sampling.Temperature, TopP: r.Sampling.TopP, Route: r.Route, Constrained: r.Constraint != nil,
 	})
 	t.Note(t.out, &tracing.Prompted{Tokens: r.Prompt, Images: r.Images, Salt: r.CacheSalt})
 	t.out.Send(mail.Supervisor, mail.Join{Request: t.ID})

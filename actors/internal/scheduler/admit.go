@@ -178,7 +178,7 @@ func (m *Machine) makeRoom(p *plan, j *job, reason tracing.WaitReason) bool {
 	}
 	if paused != nil {
 		// A client that does not read must not keep others out.
-		m.preempt(paused, nil)
+		m.preempt(paused, j)
 		return true
 	}
 	madeUp := m.cache.Shortfall()

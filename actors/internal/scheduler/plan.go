@@ -149,7 +149,7 @@ func (m *Machine) continueOne(p *plan, j *job) {
 			m.starved = true
 			return
 		}
-		m.preempt(victim, nil)
+		m.preempt(victim, j)
 		p.preempted = true
 		// A store holds its blocks, so j cannot evict the victim's before they are copied.
 		m.offload()

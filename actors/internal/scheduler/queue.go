@@ -42,22 +42,27 @@ func (m *Machine) dismiss(j *job) {
 	m.Note(m.out, &tracing.Displaced{Request: j.Request, Gone: true})
 }
 
-// preempt takes a job's KV, which the cache then keeps for its return. If a
-// waiting job that outranks it is the cause, that is by.
-func (m *Machine) preempt(j, by *job) {
-	m.requeue(j, cache.Preempted, by)
+// preempt takes a job's KV, which the cache then keeps for its return.
+// The job that needs its room is needy.
+func (m *Machine) preempt(j, needy *job) {
+	m.requeue(j, cache.Preempted, needy)
 	m.out.Send(j.address(), mail.Preempted{Epoch: m.Epoch})
 }
 
 // requeue puts a running job back in the queue, with the turn that it had.
-func (m *Machine) requeue(j *job, reason cache.Reason, by *job) {
+// If no other job needs its room, needy is nil.
+func (m *Machine) requeue(j *job, reason cache.Reason, needy *job) {
 	turn := j.place.turn
 	m.cache.Release(j.kv, reason)
 	m.endRun(j)
 	m.giveBackTurn(j.reply, turn)
 	note := &tracing.Displaced{Request: j.Request}
-	if by != nil {
-		note.By = by.Request
+	if needy != nil {
+		note.For = needy.Request
+		// A paused job makes way for any, and a running one for those before it, whatever their rank.
+		if needy.state == queued && j.consent != withheld {
+			note.By = needy.Request
+		}
 	}
 	m.Note(m.out, note)
 }

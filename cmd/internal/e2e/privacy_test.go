@@ -16,7 +16,7 @@ func TestNoPromptOrOutputIsRecorded(t *testing.T) {
 	const secret = "xylophone"
 	collector := otlptest.Start(t)
 	s := startModel(t, miniModel, []string{"VLLM_LOGGING_LEVEL=DEBUG"}, hostPages(64), "--enable-log-requests",
-		"--enable-fault-injection", "--otlp-traces-endpoint="+collector.HTTP)
+		"--enable-fault-injection", "--trace-transitions", "--otlp-traces-endpoint="+collector.HTTP)
 	private := func(request body) body {
 		return request.with(body{
 			"messages": []body{{"role": "system", "content": secret}, {"role": "user", "content": "Tell me a story."}},

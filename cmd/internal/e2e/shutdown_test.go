@@ -142,6 +142,9 @@ func TestShutdownAnswersOrCountsWhatItCuts(t *testing.T) {
 	if code := u.wait(); code != 0 || !strings.Contains(u.log(), "requests=4 closed_unread=2") {
 		t.Errorf("exit code %d, or the log does not count four requests", code)
 	}
+	if aborted := regexp.MustCompile(`outcome=aborted .*reason="the server is stopping"`).FindAllString(u.log(), -1); len(aborted) != 4 {
+		t.Errorf("the log closes %d requests as aborted, want 4", len(aborted))
+	}
 	for name, request := range map[string]upload{"stream": u.stream, "whole": u.whole} {
 		if _, _, err := request.reply(); err == nil {
 			t.Errorf("%s was cut, and yet looks complete", name)

@@ -45,6 +45,7 @@ func Start(ctx context.Context, s *settings.Settings, listener net.Listener, box
 	watcher, err := monitor.Start(monitor.Config{
 		Checker: check.New(), Logger: logger, Version: version.String(), ModelName: s.API.ServedNames[0],
 		Setup: *s.Setup(), PrefixCaching: s.Engine.PrefixCaching,
+		StallTime: s.StallTime, SlowTime: s.SlowTime, EveryTransition: s.EveryTransition,
 		OTLPEndpoint: s.OTLPEndpoint, KVEvents: s.KVEvents, StatsEvery: s.StatsEvery, DroppedLogLines: logs.Dropped,
 	})
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"troupe/cmd/internal/flags"
 	"troupe/http/server"
 	"troupe/messages"
+	"troupe/tracing/monitor"
 )
 
 // Settings is all that a server is told. Flags are stored straight into the
@@ -49,6 +50,12 @@ type Settings struct {
 	// StatsEvery is 0 if the statistics line is off.
 	StatsEvery             time.Duration
 	OTLPEndpoint, KVEvents string
+	// StallTime is --stall-threshold.
+	StallTime time.Duration
+	// SlowTime is --trace-slow-requests, or 0.
+	SlowTime time.Duration
+	// EveryTransition is --trace-transitions.
+	EveryTransition bool
 
 	Listen server.ListenConfig
 	Text   server.ModelConfig
@@ -92,7 +99,7 @@ const (
 
 func defaults() *Settings {
 	return &Settings{
-		Device: Auto, LogFormat: "text", StatsEvery: 10 * time.Second,
+		Device: Auto, LogFormat: "text", StatsEvery: 10 * time.Second, StallTime: monitor.DefaultStallTime,
 		Listen: server.ListenConfig{Port: 8000},
 		Text:   server.ModelConfig{GenerationConfig: "auto", ContentFormat: "auto", MaxLogprobs: 20, MaxImages: 999},
 		API:    server.Config{AccessLog: true, StreamInterval: 1},

@@ -164,6 +164,9 @@ func (s *Settings) logFlags() []flags.Flag {
 		row("disable-uvicorn-access-log", "", flags.Off(&s.API.AccessLog), "Log no line for each HTTP request"),
 		row("disable-access-log-for-endpoints", "PATHS", flags.Custom(flags.One, s.setUnloggedPaths), "Log none for these paths, as in /health,/metrics"),
 		row("otlp-traces-endpoint", "URL", flags.Text(&s.OTLPEndpoint), "Export traces to this collector"),
+		row("stall-threshold", "SECONDS", flags.Seconds(&s.StallTime, time.Millisecond), "Shortest gap in a stream that is traced as a stall"),
+		row("trace-slow-requests", "SECONDS", flags.Seconds(&s.SlowTime, 0), "Export a request that waited this long for a token, whatever the sampler says; 0 is off"),
+		row("trace-transitions", "", flags.Bool(&s.EveryTransition), "Export a span for every transition of every actor"),
 		row("kv-events-config", "JSON", flags.JSON(&s.KVEvents), "Publish KV events for a router"),
 	}
 }

@@ -27,6 +27,8 @@ const (
 	// settleTime lets requests say that they were touched, which they may do just
 	// after a quick recovery, before the incident is reported.
 	settleTime = 100 * time.Millisecond
+	// resumeTime is for how long the report also waits for their next tokens.
+	resumeTime = 30 * time.Second
 )
 
 // Incident is the history of one restart.
@@ -42,6 +44,8 @@ type Incident struct {
 	end time.Time
 	// outcome says how it ended, or that it has not.
 	outcome report.Outcome
+	// pause is what its clients saw. In a copy, only its longest is set.
+	pause pause
 	// touched counts the requests that it interrupted.
 	touched int
 	// requests lists the first of those.
@@ -80,7 +84,7 @@ func (j *Journal) openIncident(record *tracing.Record, detail *tracing.Incident)
 	incident := &Incident{
 		restart: &restart{number: j.incidentCount, id: spans.NewID(), scope: detail.Scope, cause: errorText(detail.Cause)},
 		detail:  detail, epoch: record.Epoch, start: record.Time, outcome: report.Open,
-		records: j.recent(),
+		records: j.recent(), pause: pause{silent: map[uint64]time.Time{}},
 	}
 	if detail.Violation != nil {
 		incident.invariant = detail.Violation.Invariant
@@ -170,7 +174,18 @@ func (i *Incident) close(now time.Time, failed bool) {
 }
 
 func (i *Incident) settled(now time.Time) bool {
-	return i.outcome != report.Open && now.Sub(i.end) >= settleTime
+	wait := settleTime
+	if len(i.pause.silent) > 0 {
+		wait = resumeTime
+	}
+	return i.outcome != report.Open && now.Sub(i.end) >= wait
+}
+
+// snapshot returns a copy that later records leave alone.
+func (i *Incident) snapshot(now time.Time) Incident {
+	copied := *i
+	copied.pause = pause{longest: i.pause.length(i.end, now)}
+	return copied
 }
 
 // addStage gives the open incidents their part of a child's stay.
@@ -184,16 +199,16 @@ func (j *Journal) addStage(stage spans.Span) {
 	}
 }
 
-func (j *Journal) reportIncidents(due func(*Incident) bool) []Incident {
+func (j *Journal) reportIncidents(now time.Time, due func(*Incident) bool) []Incident {
 	var reported []Incident
 	j.unreported = slices.DeleteFunc(j.unreported, func(incident *Incident) bool {
 		if !due(incident) {
 			return false
 		}
-		final := *incident
+		final := incident.snapshot(now)
 		reported = append(reported, final)
 		if j.export != nil {
-			j.export(spans.Trace{ID: final.id, Important: true, Build: final.span})
+			j.export.Offer(spans.Trace{ID: final.id, Important: true, Build: final.span})
 		}
 		return true
 	})
@@ -203,7 +218,7 @@ func (j *Journal) reportIncidents(due func(*Incident) bool) []Incident {
 func (i Incident) span() spans.Span {
 	a := attributes{
 		attribute.String("troupe.outcome", string(i.outcome)), attribute.Int64("troupe.epoch", int64(i.epoch)),
-		attribute.Int("troupe.requests_touched", i.touched),
+		attribute.Int("troupe.requests_touched", i.touched), attribute.Float64("troupe.pause_seconds", i.pause.longest.Seconds()),
 	}
 	i.describe(&a)
 	if i.cache != nil {
@@ -223,7 +238,7 @@ func (i Incident) span() spans.Span {
 func (i Incident) Report(now time.Time) report.Incident {
 	shown := report.Incident{
 		ID: i.number, Time: i.start, Scope: string(i.scope), Cause: i.cause, Invariant: i.invariant,
-		Outcome: i.outcome, RecoverySeconds: cmp.Or(i.end, now).Sub(i.start).Seconds(),
+		Outcome: i.outcome, RecoverySeconds: cmp.Or(i.end, now).Sub(i.start).Seconds(), PauseSeconds: i.pause.longest.Seconds(),
 		RequestsTouched: i.touched, Requests: append([]report.Touched{}, i.requests...),
 		Advice: i.advice(), TraceID: i.id.Trace.String(), Stack: i.detail.Stack, Transitions: asLines(i.records),
 		Cache: i.cache, Output: i.detail.Output,

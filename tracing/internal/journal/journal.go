@@ -8,16 +8,33 @@
 package journal
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"troupe/tracing"
 	"troupe/tracing/internal/spans"
 )
 
+// Config says what a Journal keeps and exports.
+type Config struct {
+	// Model is the name under which the model is served.
+	Model string
+	// StallTime is the shortest gap that is a stall. Zero means [DefaultStallTime].
+	StallTime time.Duration
+	// SlowTime, unless zero, is the wait for a token from which a request is exported whatever
+	// the sampler says.
+	SlowTime time.Duration
+	// EveryTransition exports a span for each transition.
+	EveryTransition bool
+}
+
 // Journal follows the records.
 type Journal struct {
+	// config never changes.
+	config Config
 	// export is nil when there is no collector.
-	export func(spans.Trace)
+	export Exporter
 	// recent returns the records that led up to the one being observed.
 	recent func() []tracing.Record
 
@@ -25,9 +42,15 @@ type Journal struct {
 	live map[uint64]*Request
 	// past has the latest ended requests, oldest first.
 	past []*Request
-	// troubled has those that failed or were restarted, so that traffic does not push them
-	// out.
+	// troubled has those that failed, were restarted or were slow, so that traffic does not
+	// push them out.
 	troubled []*Request
+	// inState counts the live requests in each state.
+	inState map[tracing.State]int
+	// refusals has the latest, oldest first.
+	refusals []*Refusal
+	// refusalCount counts them all.
+	refusalCount uint64
 
 	// incidents has the latest incidents, oldest first.
 	incidents []*Incident
@@ -39,12 +62,18 @@ type Journal struct {
 	// adopting is the incident that led to the present epoch, or nil in the first.
 	adopting *Incident
 
+	// steps has what the workers have been doing, to explain stalls.
+	steps steps
 	// transfers has the copies in flight, by number.
 	transfers map[uint64]*transfer
 	// processes has the live workers and keepers. It is filled only for export.
 	processes map[actorID]*process
 	// period sums the recent work that belongs to no request.
 	period period
+	// transitions has the single transitions that wait to be exported.
+	transitions []spans.Span
+	// transitionCount counts them all.
+	transitionCount int64
 }
 
 type actorID struct {
@@ -55,10 +84,12 @@ type actorID struct {
 }
 
 // New returns a Journal that asks recent what led up to an incident, and gives
-// each finished trace to export, which may be nil and must not block.
-func New(recent func() []tracing.Record, export func(spans.Trace)) *Journal {
+// its traces to export, which may be nil.
+func New(config Config, recent func() []tracing.Record, export Exporter) *Journal {
+	config.StallTime = cmp.Or(config.StallTime, DefaultStallTime)
+	config.Model = strings.ToValidUTF8(config.Model, "\uFFFD")
 	return &Journal{
-		export: export, recent: recent,
+		config: config, export: export, recent: recent, inState: map[tracing.State]int{},
 		live: map[uint64]*Request{}, transfers: map[uint64]*transfer{}, processes: map[actorID]*process{},
 	}
 }
@@ -66,6 +97,9 @@ func New(recent func() []tracing.Record, export func(spans.Trace)) *Journal {
 // Observe takes one record. If that is a live request's own, it returns the
 // request as the record leaves it.
 func (j *Journal) Observe(record *tracing.Record) *Request {
+	if j.config.EveryTransition && j.export != nil {
+		j.observeTransition(record)
+	}
 	if record.Actor == tracing.Request {
 		return j.observeRequest(record)
 	}
@@ -76,6 +110,15 @@ func (j *Journal) Observe(record *tracing.Record) *Request {
 		j.closeIncidents(record.Time, detail.GaveUp)
 	case *tracing.Began:
 		j.beginAdoption(detail)
+		j.steps.abandon(record.Time)
+	case *tracing.Planned:
+		j.beginStep(detail.Step, record.Time)
+	case *tracing.Stepped:
+		j.endStep(detail, record.Time)
+	case *tracing.Displaced:
+		if request := j.live[detail.Request]; request != nil && detail.For != 0 {
+			request.displacedFor = j.ownerOf(detail.For)
+		}
 	case *tracing.Blocks:
 		j.observeBlocks(detail)
 		j.observeAdoption(detail)
@@ -101,8 +144,11 @@ func (j *Journal) observeBlocks(detail *tracing.Blocks) {
 func (j *Journal) Forget(now time.Time) {
 	for _, request := range j.live {
 		request.closeIncidents(now)
+		j.closeGap(request, now)
 	}
+	j.steps.abandon(now)
 	clear(j.live)
+	clear(j.inState)
 	clear(j.transfers)
 	clear(j.processes)
 }
@@ -113,7 +159,11 @@ func (j *Journal) Tick(now time.Time) []Incident {
 	if now.Sub(j.period.start) >= periodLength {
 		j.endPeriod(now)
 	}
-	return j.reportIncidents(func(i *Incident) bool { return i.settled(now) })
+	if j.export != nil {
+		j.exportParts(now)
+		j.exportTransitions()
+	}
+	return j.reportIncidents(now, func(i *Incident) bool { return i.settled(now) })
 }
 
 // Close exports all that is unfinished, and returns the incidents that Tick has
@@ -126,7 +176,8 @@ func (j *Journal) Close(now time.Time) []Incident {
 		j.endProcess(id, now)
 	}
 	j.endPeriod(now)
-	return j.reportIncidents(func(*Incident) bool { return true })
+	j.exportTransitions()
+	return j.reportIncidents(now, func(*Incident) bool { return true })
 }
 
 // keepLatest appends item, and forgets the oldest once there are limit.

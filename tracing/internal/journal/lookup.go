@@ -24,21 +24,28 @@ func (j *Journal) all() iter.Seq[*Request] {
 	}
 }
 
-// Find returns a copy of the request with that number, or nil.
-func (j *Journal) Find(number uint64) *Request {
+// Find returns a copy of the request with that number, or nil. If it is stalled, the copy
+// has that stall up to now.
+func (j *Journal) Find(number uint64, now time.Time) *Request {
 	for request := range j.all() {
-		if request.Number == number {
-			return request.snapshot()
+		if request.Number != number {
+			continue
 		}
+		copied := request.snapshot()
+		if stall := j.stallOf(request, now); stall != nil {
+			stall.open = true
+			copied.stalls = append(copied.stalls, stall)
+		}
+		return copied
 	}
 	return nil
 }
 
-// Summaries returns a line for every request that is kept, in no order. So that
+// Summaries returns a line for every request and refusal that is kept, in no order. So that
 // the caller can release its lock before the slow part, each is still to be
 // finished with Report.
 func (j *Journal) Summaries(now time.Time) []Summary {
-	summaries := make([]Summary, 0, len(j.live)+len(j.troubled)+len(j.past))
+	summaries := make([]Summary, 0, len(j.live)+len(j.troubled)+len(j.past)+len(j.refusals))
 	for r := range j.all() {
 		line := report.Request{
 			Number: r.Number, ID: r.Arrival.RequestID, Choice: r.Arrival.Choice, Arrived: r.Arrival.At,
@@ -46,11 +53,22 @@ func (j *Journal) Summaries(now time.Time) []Summary {
 			OutputTokens: r.OutputTokens, Preemptions: r.preemptions, Restarts: r.restarts,
 			FirstTokenSeconds: between(r.Arrival.At, r.firstToken).Seconds(),
 			Seconds:           between(r.Arrival.At, cmp.Or(r.ended, now)).Seconds(),
+			Route:             r.Arrival.Route, Outcome: r.outcome(), Stalls: r.stallCount,
+			LongestGapSeconds: r.longestGap.Seconds(), SilentSeconds: r.silence(now).Seconds(),
+		}
+		if r.OutputTokens > 0 {
+			line.LongestGapSeconds = max(line.LongestGapSeconds, line.SilentSeconds)
+		}
+		if j.stallOf(r, now) != nil {
+			line.Stalls++
 		}
 		if r.Ending != nil {
 			line.Reason = string(r.Ending.Reason)
 		}
 		summaries = append(summaries, Summary{line, r.Arrival.Trace.TraceID})
+	}
+	for _, refusal := range j.refusals {
+		summaries = append(summaries, refusal.summary())
 	}
 	return summaries
 }
@@ -70,10 +88,10 @@ func (s Summary) Report() report.Request {
 }
 
 // Incidents returns copies of the incidents that are kept, newest first.
-func (j *Journal) Incidents() []Incident {
+func (j *Journal) Incidents(now time.Time) []Incident {
 	copies := make([]Incident, 0, len(j.incidents))
 	for _, incident := range slices.Backward(j.incidents) {
-		copies = append(copies, *incident)
+		copies = append(copies, incident.snapshot(now))
 	}
 	return copies
 }

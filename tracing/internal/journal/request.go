@@ -9,6 +9,7 @@ import (
 	"troupe/messages"
 	"troupe/tracing"
 	"troupe/tracing/internal/spans"
+	"troupe/tracing/report"
 )
 
 const (
@@ -50,7 +51,13 @@ type Request struct {
 	OutputTokens int
 	// TokenGap is the time that the latest ones took, or 0 if they were the first.
 	TokenGap time.Duration
+	// NewStall is the stall that the latest record ended, or nil.
+	NewStall *Stall
 
+	// self names the request to others.
+	self *owner
+	// model is the name under which the model is served.
+	model string
 	// queued is when the engine first saw the request.
 	queued time.Time
 	// scheduled is when it first ran.
@@ -77,6 +84,21 @@ type Request struct {
 	loads []transfer
 	// incidents has its own incidents that are still open.
 	incidents []*Incident
+
+	// gap is the present wait for a token.
+	gap gap
+	// longestGap is the longest after a token that has ended.
+	longestGap time.Duration
+	// stalls has the longest of its stalls.
+	stalls []*Stall
+	// stallCount counts them all.
+	stallCount int
+	// displacedFor is the request for which the scheduler last took its blocks, or nil.
+	displacedFor *owner
+	// blamed is set if a slow request's stall links to it.
+	blamed bool
+	// exported is what has left for the collector already.
+	exported exported
 }
 
 // moment is an admission, a reason to wait or a restart.
@@ -135,6 +157,26 @@ func between(start, end time.Time) time.Duration {
 // CachedTokens is how much of the prompt came from either tier.
 func (r *Request) CachedTokens() int { return r.Hit.DeviceTokens + r.Hit.HostTokens }
 
+// silence returns for how long a live request has waited for a token.
+func (r *Request) silence(now time.Time) time.Duration {
+	if r.Ending != nil {
+		return 0
+	}
+	return now.Sub(cmp.Or(r.lastToken, r.Arrival.At))
+}
+
+func (r *Request) outcome() report.RequestOutcome {
+	switch {
+	case r.Ending == nil:
+		return ""
+	case r.failed():
+		return report.RequestFailed
+	case r.Ending.Reason == messages.ReasonAbort:
+		return report.RequestAborted
+	}
+	return report.RequestFinished
+}
+
 func (r *Request) failed() bool { return r.Ending != nil && r.Ending.Reason == messages.ReasonError }
 
 func (r *Request) troubled() bool { return r.failed() || r.restarts > 0 }
@@ -143,30 +185,36 @@ func (j *Journal) observeRequest(record *tracing.Record) *Request {
 	request := j.live[record.ID]
 	if arrived, ok := record.Detail.(*tracing.Arrived); ok && request == nil {
 		request = newRequest(record, arrived)
+		request.model = j.config.Model
 		j.live[record.ID] = request
 	}
 	if request == nil {
 		return nil
 	}
+	request.NewStall = nil
+	j.followGap(request, record)
 	// A detail belongs to the stay that its transition ends.
 	j.applyDetail(request, record)
 	request.Previous = request.State
 	switch record.To {
 	case request.State:
 	case tracing.Finished, tracing.Failed:
+		j.inState[request.State]--
 		request.State = record.To
 		j.retire(request, record.Time)
 	default:
-		request.enter(record)
+		j.enter(request, record)
 	}
 	return request
 }
 
 func newRequest(record *tracing.Record, arrived *tracing.Arrived) *Request {
 	request := &Request{Number: record.ID, Arrival: *arrived, State: tracing.New, queued: record.Time}
-	id := arrived.RequestID[:min(len(arrived.RequestID), maxIDBytes)]
-	// Protobuf refuses a whole batch for one string that is not UTF-8.
-	request.Arrival.RequestID = strings.Clone(strings.ToValidUTF8(id, "\uFFFD"))
+	request.Arrival.RequestID = keptID(arrived.RequestID)
+	request.self = &owner{
+		number: record.ID, id: request.Arrival.RequestID, promptTokens: arrived.PromptTokens,
+		root: spans.ID{Trace: arrived.Trace.TraceID}.Complete(),
+	}
 	if arrived.At.IsZero() || arrived.At.After(record.Time) {
 		request.Arrival.At = record.Time
 	}
@@ -175,16 +223,35 @@ func newRequest(record *tracing.Record, arrived *tracing.Arrived) *Request {
 	return request
 }
 
-func (r *Request) enter(record *tracing.Record) {
+// keptID returns the part of a client's id that is kept. Protobuf refuses a whole batch
+// for one string that is not UTF-8.
+func keptID(id string) string {
+	return strings.Clone(strings.ToValidUTF8(id[:min(len(id), maxIDBytes)], "\uFFFD"))
+}
+
+func (j *Journal) enter(r *Request, record *tracing.Record) {
+	j.inState[r.State]--
 	r.State = record.To
 	r.track.enter(record.To, record.Event, record.Time)
 	switch record.To {
 	case tracing.Waiting:
 		r.track.current().reason = waitTurn
+		r.track.current().queue = j.queueDepth()
 	case tracing.Preempted:
 		r.preemptions++
+		r.track.current().queue = j.queueDepth()
 	case tracing.Prefilling, tracing.Decoding:
 		r.scheduled = cmp.Or(r.scheduled, record.Time)
+	}
+	j.inState[r.State]++
+}
+
+// queueDepth counts as the metrics do.
+func (j *Journal) queueDepth() *queueDepth {
+	count := j.inState
+	return &queueDepth{
+		waiting: count[tracing.Waiting] + count[tracing.Preempted] + count[tracing.Restoring] + count[tracing.Recovering],
+		running: count[tracing.Prefilling] + count[tracing.Decoding] + count[tracing.Paused],
 	}
 }
 
@@ -257,6 +324,7 @@ func (r *Request) interrupt(record *tracing.Record, incident *Incident) {
 	}
 	r.restarts++
 	if incident != nil {
+		r.interruptGap(incident, record.Time)
 		r.note(moment{at: record.Time, detail: record.Detail, restart: incident.restart})
 	}
 }
@@ -273,16 +341,16 @@ func (j *Journal) retire(r *Request, now time.Time) {
 	delete(j.live, r.Number)
 	r.retired = now
 	r.closeIncidents(now)
-	if r.troubled() {
+	j.closeGap(r, now)
+	if r.troubled() || j.wasSlow(r, now) {
 		j.troubled = keepLatest(j.troubled, r, troubledRequests)
 	} else {
 		j.past = keepLatest(j.past, r, pastRequests)
 	}
 	if j.export != nil {
-		j.export(spans.Trace{
-			ID: spans.ID{Trace: r.Arrival.Trace.TraceID}, Client: &r.Arrival.Trace, Important: r.troubled(),
-			Build: func() spans.Span { return r.Span(now) },
-		})
+		trace := j.trace(r, now)
+		trace.Build = func() spans.Span { return r.Span(now) }
+		j.export.Offer(trace)
 	}
 }
 
@@ -291,5 +359,6 @@ func (j *Journal) retire(r *Request, now time.Time) {
 func (r *Request) snapshot() *Request {
 	copied := *r
 	copied.track = slices.Clone(r.track)
+	copied.stalls = slices.Clone(r.stalls)
 	return &copied
 }

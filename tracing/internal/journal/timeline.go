@@ -19,8 +19,11 @@ func (r *Request) Span(now time.Time) spans.Span {
 	end := r.track.end(cmp.Or(r.retired, now))
 	root := spans.Span{
 		Name: "llm_request", Start: r.Arrival.At, End: end,
-		Attributes: r.attributes(), Children: r.track.spans(end),
+		Attributes: r.attributes(), Children: r.track.spans(end), Open: r.retired.IsZero(),
 	}
+	root.Children[len(root.Children)-1].Open = root.Open
+	// The first stay may be all that a collector has of a live request.
+	root.Children[0].Attributes = append(root.Children[0].Attributes, r.names()...)
 	if r.failed() {
 		root.Error = errorText(r.Ending.Cause)
 	}
@@ -39,6 +42,10 @@ func (r *Request) Span(now time.Time) spans.Span {
 	for _, c := range r.chunks {
 		stay := stayAt(root.Children, c.end.Add(-1))
 		stay.Children = append(stay.Children, c.span(stay.Start))
+	}
+	for _, stall := range r.stalls {
+		stay := stayAt(root.Children, stall.start)
+		stay.Children = append(stay.Children, stall.span())
 	}
 	return root
 }
@@ -64,15 +71,21 @@ func stayAt(stays []spans.Span, at time.Time) *spans.Span {
 	return &stays[max(next-1, 0)]
 }
 
+// names returns the attributes by which a request is searched for.
+func (r *Request) names() attributes {
+	a := attributes{attribute.String("gen_ai.request.id", r.Arrival.RequestID)}
+	a.text("gen_ai.request.model", r.model)
+	a.text("http.route", r.Arrival.Route)
+	return a
+}
+
 func (r *Request) attributes() attributes {
-	a := attributes{
-		attribute.String("gen_ai.request.id", r.Arrival.RequestID),
+	a := append(r.names(),
 		attribute.Int("gen_ai.usage.prompt_tokens", r.Arrival.PromptTokens),
 		attribute.Int("gen_ai.usage.completion_tokens", r.OutputTokens),
 		attribute.Int64("troupe.request.number", int64(r.Number)),
 		attribute.Int("troupe.request.choice", r.Arrival.Choice),
-		attribute.String("troupe.state", string(r.State)),
-	}
+		attribute.String("troupe.state", string(r.State)))
 	a.count("gen_ai.request.max_tokens", r.Arrival.MaxTokens)
 	a.count("gen_ai.request.n", r.Arrival.Choices)
 	a.number("gen_ai.request.temperature", asTyped(r.Arrival.Temperature))
@@ -88,6 +101,9 @@ func (r *Request) attributes() attributes {
 	if r.Ending != nil {
 		a.text("troupe.finish_reason", string(r.Ending.Reason))
 	}
+	a.text("troupe.outcome", string(r.outcome()))
+	a.count("troupe.stalls", r.stallCount)
+	a.number("troupe.longest_gap_seconds", r.longestGap.Seconds())
 	a.count("troupe.images", r.Arrival.Images)
 	a.count("troupe.preemptions", r.preemptions)
 	a.count("troupe.restarts", r.restarts)

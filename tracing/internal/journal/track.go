@@ -14,6 +14,8 @@ import (
 const (
 	// maxStays bounds a track. Its first and last stays are kept.
 	maxStays = 64
+	// unfoldedStays is how many of the first are kept.
+	unfoldedStays = maxStays / 2
 	// folded names the stay that stands for those between.
 	folded tracing.State = "folded"
 	// shortestStay is Jaeger's resolution. States that one transition passes
@@ -36,12 +38,22 @@ type stay struct {
 	failure string
 	// reason is what a waiting request waited for last.
 	reason tracing.WaitReason
+	// queue is set if the stay is in the queue.
+	queue *queueDepth
 	// work sums its steps.
 	work work
 	// blocks counts what happened to its blocks.
 	blocks blockCounts
 	// stays is how many a folded stay stands for.
 	stays int
+}
+
+// queueDepth counts the other requests at the moment that one joins the queue.
+type queueDepth struct {
+	// waiting counts those in the queue.
+	waiting int
+	// running counts those that have a place in the batch.
+	running int
 }
 
 func (t track) current() *stay { return &t[len(t)-1] }
@@ -55,7 +67,7 @@ func (t *track) enter(state tracing.State, event tracing.Event, at time.Time) {
 		at = t.end(at)
 	}
 	if len(*t) == maxStays {
-		t.fold(maxStays / 2)
+		t.fold(unfoldedStays)
 	}
 	*t = append(*t, stay{state: state, event: event, start: at})
 }
@@ -102,6 +114,9 @@ func (s *stay) span(end time.Time) spans.Span {
 	var a attributes
 	a.text("troupe.event", string(s.event))
 	a.text("troupe.wait.reason", string(s.reason))
+	if s.queue != nil {
+		a = append(a, attribute.Int("troupe.queue.waiting", s.queue.waiting), attribute.Int("troupe.queue.running", s.queue.running))
+	}
 	a.count("troupe.stays", s.stays)
 	s.work.describe(&a)
 	s.blocks.describe(&a)

@@ -9,6 +9,7 @@ import (
 
 	"troupe/messages"
 	"troupe/tracing"
+	"troupe/tracing/internal/journal"
 )
 
 // collector gives Prometheus the counters and gauges of one Totals.
@@ -25,6 +26,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := scrape{c.config, c.read(), out}
 	s.requestSeries()
+	s.stallSeries()
 	s.tokenSeries()
 	s.cacheSeries()
 	s.cacheSettings()
@@ -94,6 +96,14 @@ func (s *scrape) requestSeries() {
 		tracing.Paused, tracing.Preempted, tracing.Recovering, tracing.Draining,
 	} {
 		s.count("troupe_requests", "Live requests.", s.requests[state], "state", string(state))
+	}
+}
+
+func (s *scrape) stallSeries() {
+	for _, cause := range journal.Causes {
+		sum := s.stalls[cause]
+		s.count("troupe_stalls_total", "Long gaps in the output of a request.", sum.stalls, "cause", string(cause))
+		s.send("troupe_stall_seconds_total", "Their length, summed over the requests.", sum.length.Seconds(), "cause", string(cause))
 	}
 }
 

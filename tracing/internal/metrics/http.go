@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"troupe/tracing/report"
 )
 
 var knownMethods = []string{
@@ -21,10 +23,33 @@ type httpMetrics struct {
 	requests *prometheus.CounterVec
 	// duration takes their times.
 	duration *prometheus.HistogramVec
+	// refusals counts those that were turned away.
+	refusals *prometheus.CounterVec
+}
+
+// usualStatus gives each kind a series from the start, so that rate() sees the first refusal.
+var usualStatus = map[report.RefusalKind]int{
+	report.RefusedInvalid:     http.StatusBadRequest,
+	report.RefusedLength:      http.StatusBadRequest,
+	report.RefusedSize:        http.StatusRequestEntityTooLarge,
+	report.RefusedKey:         http.StatusUnauthorized,
+	report.RefusedUnknown:     http.StatusNotFound,
+	report.RefusedQueue:       http.StatusTooManyRequests,
+	report.RefusedMemory:      http.StatusTooManyRequests,
+	report.RefusedConnections: http.StatusTooManyRequests,
+	report.RefusedLoading:     http.StatusServiceUnavailable,
+	report.RefusedStopping:    http.StatusServiceUnavailable,
 }
 
 func newHTTPMetrics() httpMetrics {
+	refusals := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "troupe_requests_refused_total", Help: "Calls of the API that were turned away.",
+	}, []string{"reason", "status"})
+	for kind, status := range usualStatus {
+		refusals.WithLabelValues(string(kind), strconv.Itoa(status))
+	}
 	return httpMetrics{
+		refusals: refusals,
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "http_requests_total", Help: "HTTP requests that have ended.",
 		}, []string{"handler", "method", "status"}),
@@ -48,10 +73,15 @@ func (m *Metrics) CountHTTP(route, method string, status int, took time.Duration
 	m.http.duration.WithLabelValues(route, method).Observe(took.Seconds())
 }
 
+// CountRefusal counts a request that was turned away. It needs no lock.
+func (m *Metrics) CountRefusal(kind report.RefusalKind, status int) {
+	m.http.refusals.WithLabelValues(string(kind), strconv.Itoa(status)).Inc()
+}
+
 // Handler returns the handler of /metrics, which calls read once for each scrape.
 func (m *Metrics) Handler(read func() Totals) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{m.config, read}, m.http.requests, m.http.duration,
+	registry.MustRegister(collector{m.config, read}, m.http.requests, m.http.duration, m.http.refusals,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(prometheus.Gatherers{registry, m.histograms.registry}, promhttp.HandlerOpts{})
 }

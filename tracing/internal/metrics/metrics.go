@@ -69,6 +69,7 @@ func New(config Config) *Metrics {
 		totals: Totals{
 			requests: map[tracing.State]int{}, endings: map[messages.Reason]int{}, restarts: map[tracing.Scope]int{},
 			gpus: map[string]messages.GPUHealth{}, acceptedAt: make([]int, config.Setup.DraftTokens),
+			stalls: map[journal.Cause]stallCount{},
 		},
 	}
 }
@@ -79,6 +80,7 @@ func (m *Metrics) Totals() Totals {
 	t.requests = maps.Clone(t.requests)
 	t.endings = maps.Clone(t.endings)
 	t.restarts = maps.Clone(t.restarts)
+	t.stalls = maps.Clone(t.stalls)
 	t.gpus = maps.Clone(t.gpus)
 	t.acceptedAt = slices.Clone(t.acceptedAt)
 	t.recentPrefix = m.prefix.sum
@@ -94,6 +96,10 @@ func (m *Metrics) Layout() messages.Layout { return m.totals.began.Layout }
 func (m *Metrics) ObserveRequest(record *tracing.Record, request *journal.Request) {
 	if request.Previous != request.State {
 		m.move(request.Previous, request.State)
+	}
+	if stall := request.NewStall; stall != nil {
+		sum := m.totals.stalls[stall.Cause]
+		m.totals.stalls[stall.Cause] = stallCount{stalls: sum.stalls + 1, length: sum.length + stall.Length}
 	}
 	switch detail := record.Detail.(type) {
 	case *tracing.Advanced:

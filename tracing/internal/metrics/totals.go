@@ -5,6 +5,7 @@ import (
 
 	"troupe/messages"
 	"troupe/tracing"
+	"troupe/tracing/internal/journal"
 	"troupe/tracing/report"
 )
 
@@ -43,6 +44,8 @@ type Totals struct {
 	restarts map[tracing.Scope]int
 	// preemptions counts the times that a request gave up its blocks.
 	preemptions int
+	// stalls sums the stalls by cause.
+	stalls map[journal.Cause]stallCount
 
 	// prompt says where the KV of prompts came from.
 	prompt tokenSources
@@ -136,6 +139,13 @@ type copyCount struct {
 	bytes int64
 	// elapsed is the time that they took.
 	elapsed time.Duration
+}
+
+type stallCount struct {
+	// stalls counts them.
+	stalls int
+	// length is their sum.
+	length time.Duration
 }
 
 // begin starts the counts of an epoch's blocks.

@@ -5,8 +5,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"net/url"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -68,11 +71,27 @@ func parseEndpoint(endpoint string) (*url.URL, error) {
 		spelled = "http://" + spelled
 	}
 	address, err := url.Parse(strings.TrimRight(spelled, "/"))
-	if err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" || !isPlausible(address) {
 		return nil, fmt.Errorf("%q is not a collector's address; give --otlp-traces-endpoint HOST:4317 for gRPC, "+
 			"or http://HOST:4318/v1/traces for HTTP", endpoint)
 	}
 	return address, nil
+}
+
+// hostName matches a name whose last label is not a number.
+var hostName = regexp.MustCompile(`^([\pL\d_-]+\.)*\d*[\pL_-][\pL\d_-]*\.?$`)
+
+// isPlausible catches what a URL's syntax allows but only a slip produces. With one slash
+// too few, for example, the scheme becomes the host and the host becomes the path.
+func isPlausible(address *url.URL) bool {
+	if _, err := netip.ParseAddr(address.Hostname()); err != nil && !hostName.MatchString(address.Hostname()) {
+		return false
+	}
+	port, err := strconv.ParseUint(address.Port(), 10, 16)
+	if address.Port() == "" {
+		return !strings.HasSuffix(address.Host, ":") && !strings.HasPrefix(address.Path, "//")
+	}
+	return err == nil && port > 0
 }
 
 func likelyProtocol(address *url.URL) string {

@@ -13,6 +13,24 @@ func FuzzParseEndpoint(f *testing.F) {
 	})
 }
 
+func TestAMistypedEndpointIsRefused(t *testing.T) {
+	for _, mistyped := range []string{
+		"htp:/127.0.0.1:4318", "http:/jaeger:4318", "http//jaeger:4318", "http:jaeger:4318", "htp://jaeger:4318", "jaeger:",
+		"jaeger:43170000", "jaeger:0", "jaeger;4317", "127.0.0.1.4317", "4317", "jaeger:4317,other:4317", "http:///v1/traces",
+	} {
+		if Check(mistyped) == nil {
+			t.Errorf("%q was taken", mistyped)
+		}
+	}
+	for _, right := range []string{
+		"jaeger", " otel_collector.monitoring.svc.:4317 ", "grpc://10.0.0.1:4317", "[::1]:4317", "HTTPS://api.example.com/otlp/v1/traces/",
+	} {
+		if err := Check(right); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestTheStandardSwitchesTurnExportOff(t *testing.T) {
 	for name, value := range map[string]string{"OTEL_SDK_DISABLED": "TRUE", "OTEL_TRACES_EXPORTER": "none"} {
 		t.Run(name, func(t *testing.T) {

@@ -1,15 +1,16 @@
 package spans
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
@@ -24,6 +25,8 @@ const (
 	// The queue's last places are kept for important traces.
 	queuedTraces         = 2048
 	queuedOrdinaryTraces = 1536
+	// Bulk traces and the parts of live ones may take only its first places.
+	queuedSpareTraces = 256
 	// batchDelay replaces the SDK's five seconds unless OTEL_BSP_SCHEDULE_DELAY
 	// is set: someone is usually waiting to look at the trace.
 	batchDelay = time.Second
@@ -37,11 +40,11 @@ type Exporter struct {
 	stop chan struct{}
 	// done is closed once it has ended.
 	done chan struct{}
-	// sampled obeys OTEL_TRACES_SAMPLER.
-	sampled trace.Tracer
-	// always takes every trace.
-	always trace.Tracer
-	// batcher serves both tracers.
+	// requests is the service of requests and restarts.
+	requests service
+	// engine is that of the rest, whose long traces would pass for the slowest requests.
+	engine service
+	// batcher serves all their tracers.
 	batcher sdk.SpanProcessor
 	// client sends the batches.
 	client *watched
@@ -51,9 +54,17 @@ type Exporter struct {
 	guard *contain.Guard
 }
 
+// service is the tracers of one service name.
+type service struct {
+	// sampled obeys OTEL_TRACES_SAMPLER.
+	sampled trace.Tracer
+	// always takes every trace.
+	always trace.Tracer
+}
+
 // Start returns an Exporter for endpoint or the OTEL_* variables, or nil if
 // they name no collector.
-func Start(endpoint, version string, logger *slog.Logger) (*Exporter, error) {
+func Start(endpoint, version, model string, logger *slog.Logger) (*Exporter, error) {
 	target, err := findCollector(endpoint)
 	if target == nil {
 		return nil, err
@@ -74,23 +85,38 @@ func Start(endpoint, version string, logger *slog.Logger) (*Exporter, error) {
 	}
 	e.client = &watched{SpanExporter: client, logger: logger}
 	e.batcher = sdk.NewBatchSpanProcessor(e.client, options...)
-	service := describeService(version)
-	e.sampled = e.newTracer(service)
-	e.always = e.newTracer(service, sdk.WithSampler(sdk.AlwaysSample()))
+	described := describeService(version, model)
+	e.requests = e.newService(described)
+	e.engine = e.newService(asEngine(described))
 	logger.Info("Exporting traces", "collector", target.address.Host, "protocol", target.protocol)
 	go e.run()
 	return e, nil
 }
 
-func describeService(version string) sdk.TracerProviderOption {
+func describeService(version, model string) *resource.Resource {
 	// On an error the resource still has all that could be detected.
-	service, err := resource.New(context.Background(),
+	described, err := resource.New(context.Background(),
 		resource.WithAttributes(attribute.String("service.name", "troupe"), attribute.String("service.version", version)),
+		resource.WithAttributes(attribute.String("troupe.model", strings.ToValidUTF8(model, "\uFFFD"))),
 		resource.WithHost(), resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
 		otel.Handle(err)
 	}
-	return sdk.WithResource(service)
+	return described
+}
+
+// asEngine adds "-engine" to a service's name.
+func asEngine(described *resource.Resource) *resource.Resource {
+	name, _ := described.Set().Value("service.name")
+	renamed := append(described.Attributes(), attribute.String("service.name", name.AsString()+"-engine"))
+	return resource.NewWithAttributes(described.SchemaURL(), renamed...)
+}
+
+func (e *Exporter) newService(described *resource.Resource) service {
+	return service{
+		sampled: e.newTracer(sdk.WithResource(described)),
+		always:  e.newTracer(sdk.WithResource(described), sdk.WithSampler(sdk.AlwaysSample())),
+	}
 }
 
 func (e *Exporter) newTracer(options ...sdk.TracerProviderOption) trace.Tracer {
@@ -100,7 +126,7 @@ func (e *Exporter) newTracer(options ...sdk.TracerProviderOption) trace.Tracer {
 
 // Offer queues a trace, or drops it. It never blocks.
 func (e *Exporter) Offer(t Trace) {
-	if t.Important || len(e.queue) < queuedOrdinaryTraces {
+	if t.Important || e.HasSpareRoom() || !t.Bulk && len(e.queue) < queuedOrdinaryTraces {
 		select {
 		case e.queue <- t:
 			return
@@ -109,6 +135,9 @@ func (e *Exporter) Offer(t Trace) {
 	}
 	e.dropped.Add(1)
 }
+
+// HasSpareRoom reports whether the queue is nearly empty.
+func (e *Exporter) HasSpareRoom() bool { return len(e.queue) < queuedSpareTraces }
 
 // Losses counts the traces that found the queue full, and the batches of spans
 // that the collector did not take.
@@ -149,19 +178,31 @@ func (e *Exporter) run() {
 }
 
 func (e *Exporter) export(t Trace) {
-	tracer := e.sampled
+	sent := cmp.Or(t.Sent, &Sent{})
+	out := emitter{tracer: e.tracerOf(t), before: sent.spans, seen: map[trace.SpanID]bool{}}
+	ctx := context.Background()
 	kind := trace.SpanKindInternal
-	if t.Important {
-		tracer = e.always
-	}
-	ctx := context.WithValue(context.Background(), chosenIDs{}, t.ID)
 	if t.Client != nil {
 		ctx = trace.ContextWithRemoteSpanContext(ctx, parentOf(t.Client))
 		kind = trace.SpanKindServer
 	}
-	if !e.guard.Run(func() { emit(ctx, tracer, t.Build(), kind) }) {
+	if !e.guard.Run(func() { out.emit(ctx, new(t.Build()), t.ID.Complete(), kind) }) {
 		e.dropped.Add(1)
 	}
+	if len(out.seen) > 0 {
+		sent.spans = out.seen
+	}
+}
+
+func (e *Exporter) tracerOf(t Trace) trace.Tracer {
+	from := e.requests
+	if t.Engine {
+		from = e.engine
+	}
+	if t.Important || t.Bulk {
+		return from.always
+	}
+	return from.sampled
 }
 
 // parentOf returns the client's span, or an empty context if it named none.
@@ -176,42 +217,3 @@ func parentOf(client *messages.TraceContext) trace.SpanContext {
 		TraceFlags: trace.TraceFlags(0).WithSampled(client.ParentSampled),
 	})
 }
-
-func emit(ctx context.Context, tracer trace.Tracer, s Span, kind trace.SpanKind) {
-	ctx, span := tracer.Start(ctx, s.Name,
-		trace.WithTimestamp(s.Start), trace.WithSpanKind(kind), trace.WithAttributes(s.Attributes...))
-	defer span.End(trace.WithTimestamp(s.End))
-	if !span.IsRecording() {
-		return
-	}
-	if s.Error != "" {
-		span.SetStatus(codes.Error, s.Error)
-	}
-	for _, link := range s.Links {
-		span.AddLink(trace.Link{SpanContext: trace.NewSpanContext(
-			trace.SpanContextConfig{TraceID: link.Trace, SpanID: link.Span, TraceFlags: trace.FlagsSampled})})
-	}
-	for _, event := range s.Events {
-		span.AddEvent(event.Name, trace.WithTimestamp(event.Time), trace.WithAttributes(event.Attributes...))
-	}
-	for _, child := range s.Children {
-		emit(ctx, tracer, child, trace.SpanKindInternal)
-	}
-}
-
-// chosenIDs gives a root span the ID that its context carries under this key.
-type chosenIDs struct{}
-
-func (key chosenIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
-	id := ctx.Value(key).(ID)
-	random := NewID()
-	if !id.Trace.IsValid() {
-		id.Trace = random.Trace
-	}
-	if !id.Span.IsValid() {
-		id.Span = random.Span
-	}
-	return id.Trace, id.Span
-}
-
-func (chosenIDs) NewSpanID(context.Context, trace.TraceID) trace.SpanID { return newSpanID() }

@@ -1,12 +1,14 @@
-// Package spans sends finished traces to an OpenTelemetry collector.
+// Package spans sends traces to an OpenTelemetry collector.
 //
-// A trace is handed over whole, once it has ended, so sampling can spare one
-// that turned out to matter. Handing it over never blocks. If the collector is
-// slow, hung or gone, the queue fills and whole traces are dropped and counted,
-// before any span of theirs is built.
+// A trace is handed over whole once it has ended, so sampling can spare one that
+// turned out to matter. A long one is also handed over as it grows, and each of its
+// spans is sent once. Handing it over never blocks. If the collector is slow, hung
+// or gone, the queue fills and whole traces are dropped and counted, before any
+// span of theirs is built.
 package spans
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math/rand/v2"
 	"time"
@@ -26,13 +28,15 @@ type Span struct {
 	Start time.Time
 	// End is when it ended.
 	End time.Time
+	// Open is set if it has not ended yet. Then it is not exported, though its children may be.
+	Open bool
 	// Error is empty unless the span failed.
 	Error string
 	// Attributes describe it.
 	Attributes []attribute.KeyValue
 	// Events are the moments in it.
 	Events []Event
-	// Links name the traces of the restarts that touched it.
+	// Links name the traces of the restarts that touched it, or of what caused it.
 	Links []ID
 	// Children lie within it.
 	Children []Span
@@ -64,6 +68,12 @@ func NewID() ID {
 	return id
 }
 
+// Complete returns the ID with its zero parts drawn at random.
+func (id ID) Complete() ID {
+	random := NewID()
+	return ID{cmp.Or(id.Trace, random.Trace), cmp.Or(id.Span, random.Span)}
+}
+
 func newSpanID() (id trace.SpanID) {
 	binary.BigEndian.PutUint64(id[:], rand.Uint64()|1)
 	return id
@@ -77,6 +87,12 @@ type Trace struct {
 	Client *messages.TraceContext
 	// Important traces are exported whatever the sampler says.
 	Important bool
+	// Bulk traces are too, but are the first to be dropped.
+	Bulk bool
+	// Engine is set on a trace that belongs to the engine's service, and not the requests'.
+	Engine bool
+	// Sent is set on a trace that is offered more than once.
+	Sent *Sent
 	// Build runs later, on another goroutine.
 	Build func() Span
 }
@@ -86,6 +102,9 @@ func (s Span) Report() report.Span {
 	shown := report.Span{
 		Name: s.Name, Start: s.Start, Seconds: s.End.Sub(s.Start).Seconds(),
 		Error: s.Error, Attributes: asText(s.Attributes),
+	}
+	for _, link := range s.Links {
+		shown.Links = append(shown.Links, link.Trace.String())
 	}
 	for _, event := range s.Events {
 		shown.Events = append(shown.Events,
