@@ -15,11 +15,19 @@ import (
 	"troupe/tracing/otlptest"
 )
 
-// TestJaegerFindsEachRequestsLife needs Jaeger 1.x's all-in-one, which jaeger.sh builds.
-func TestJaegerFindsEachRequestsLife(t *testing.T) {
+// jaeger is a running Jaeger.
+type jaeger struct {
+	// otlp is the address that takes spans.
+	otlp string
+	// query is the address of its query API.
+	query string
+}
+
+// startJaeger needs Jaeger 1.x's all-in-one, which jaeger.sh builds.
+func startJaeger(t *testing.T) jaeger {
 	program := needProgram(t, os.Getenv("TROUPE_JAEGER"), "jaeger-all-in-one")
-	otlp, query := otlptest.Vacant(t), otlptest.Vacant(t)
-	args := []string{"--collector.otlp.grpc.host-port=" + otlp, "--query.http-server.host-port=" + query}
+	j := jaeger{otlp: otlptest.Vacant(t), query: otlptest.Vacant(t)}
+	args := []string{"--collector.otlp.grpc.host-port=" + j.otlp, "--query.http-server.host-port=" + j.query}
 	for _, unused := range []string{
 		"admin.http", "collector.otlp.http", "collector.grpc-server", "collector.http-server", "query.grpc-server",
 	} {
@@ -28,23 +36,44 @@ func TestJaegerFindsEachRequestsLife(t *testing.T) {
 	command := exec.Command(program, args...)
 	command.Env = append(os.Environ(), "OTEL_TRACES_SAMPLER=always_off") // Jaeger would trace itself.
 	launchCommand(t, command).await("Jaeger answers", func() bool {
-		return fetchJSON("http://"+query+"/api/services", &struct{}{})
+		return fetchJSON("http://"+j.query+"/api/services", &struct{}{})
 	})
+	return j
+}
 
-	s := start(t, eventfulFlags("--otlp-traces-endpoint="+otlp)...)
-	expectLives(t, s.live(), func(name, key, value string) (all otlptest.Spans) {
-		var answer struct {
-			Data []struct{ Spans []jaegerSpan }
+// spans returns those of the traces at a path below /api/traces.
+func (j jaeger) spans(path string) (all otlptest.Spans) {
+	var answer struct {
+		Data []struct{ Spans []jaegerSpan }
+	}
+	fetchJSON("http://"+j.query+"/api/traces"+path, &answer)
+	for _, trace := range answer.Data {
+		for _, span := range trace.Spans {
+			all = append(all, span.convert())
 		}
+	}
+	return all
+}
+
+func (j jaeger) trace(id string) otlptest.Spans { return j.spans("/" + id) }
+
+func TestJaegerFindsEachRequestsLife(t *testing.T) {
+	j := startJaeger(t)
+	s := start(t, eventfulFlags("--otlp-traces-endpoint="+j.otlp)...)
+	expectLives(t, s.live(), func(name, key, value string) otlptest.Spans {
 		search := url.Values{"service": {"troupe"}, "operation": {name}, "tags": {fmt.Sprintf("{%q:%q}", key, value)}}
-		fetchJSON("http://"+query+"/api/traces?"+search.Encode(), &answer)
-		for _, trace := range answer.Data {
-			for _, span := range trace.Spans {
-				all = append(all, span.convert())
-			}
-		}
-		return all
+		return j.spans("?" + search.Encode())
 	})
+}
+
+func TestJaegerFindsEachKindOfStall(t *testing.T) {
+	j := startJaeger(t)
+	start(t, stallFlags(j.otlp)...).expectStalls(t, j.trace)
+}
+
+func TestJaegerFindsARefusalByItsTraceID(t *testing.T) {
+	j := startJaeger(t)
+	start(t, refusalFlags(j.otlp)...).expectRefusalsTraced(j.trace)
 }
 
 // jaegerSpan is a span in Jaeger's query API, whose times are in microseconds.
