@@ -22,18 +22,26 @@ func testSchemas(t testing.TB) []jsonvalue.Member {
 
 // validator checks JSON with an independent implementation.
 func validator(t testing.TB, s schema) func(text string) error {
-	document, err := jsonschema.UnmarshalJSON(strings.NewReader(s.String()))
+	validate, err := loadValidator(s)
 	if err != nil {
 		t.Fatal(err)
+	}
+	return validate
+}
+
+func loadValidator(s schema) (func(text string) error, error) {
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(s.String()))
+	if err != nil {
+		return nil, err
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
 	if err := compiler.AddResource("mem:///schema.json", document); err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
 	compiled, err := compiler.Compile("mem:///schema.json")
 	if err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
 	return func(text string) error {
 		instance, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
@@ -41,7 +49,7 @@ func validator(t testing.TB, s schema) func(text string) error {
 			return fmt.Errorf("not JSON in UTF-8: %w", err)
 		}
 		return compiled.Validate(instance)
-	}
+	}, nil
 }
 
 // checkWalks validates random outputs under every test schema.
