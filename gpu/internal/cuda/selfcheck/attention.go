@@ -21,23 +21,21 @@ type layer struct {
 	keyScale, valueScale float32
 }
 
-var layers = []layer{
-	{name: "31B window", heads: 32, kvHeads: 16, headDim: 256, window: 1024, rotated: 128},
-	{name: "31B full", heads: 32, kvHeads: 4, headDim: 512, rotated: 64, keyIsValue: true},
+var (
+	window31B = layer{name: "31B window", heads: 32, kvHeads: 16, headDim: 256, window: 1024, rotated: 128}
+	full31B   = layer{name: "31B full", heads: 32, kvHeads: 4, headDim: 512, rotated: 64, keyIsValue: true}
 	// One key too many or too few shows in a window this short.
-	{name: "short window", heads: 4, kvHeads: 2, headDim: 256, window: 20, rotated: 128},
-	{name: "mini full", heads: 4, kvHeads: 2, headDim: 512, rotated: 64, keyIsValue: true},
-	{name: "12B full", heads: 16, kvHeads: 1, headDim: 512, rotated: 64, keyIsValue: true, fullSeesAhead: true, keyScale: 0.03, valueScale: 0.02},
-	{name: "Qwen3", heads: 16, kvHeads: 8, headDim: 128, rotated: 64},
-	{name: "Llama", heads: 9, kvHeads: 3, headDim: 64, rotated: 32, plain: true},
-}
+	shortWindow = layer{name: "short window", heads: 4, kvHeads: 2, headDim: 256, window: 20, rotated: 128, keyScale: 0.05, valueScale: 0.07}
+	miniFull    = layer{name: "mini full", heads: 4, kvHeads: 2, headDim: 512, rotated: 64, keyIsValue: true}
+	full12B     = layer{name: "12B full", heads: 16, kvHeads: 1, headDim: 512, rotated: 64, keyIsValue: true, fullSeesAhead: true, keyScale: 0.03, valueScale: 0.02}
+	qwen3       = layer{name: "Qwen3", heads: 16, kvHeads: 8, headDim: 128, rotated: 64}
+	llama       = layer{name: "Llama", heads: 9, kvHeads: 3, headDim: 64, rotated: 32, plain: true}
 
-// One of eight ranks has few enough heads for long contexts to be quick, and
-// splits their keys the most finely.
-var rankLayers = []layer{
-	{name: "window", heads: 4, kvHeads: 2, headDim: 256, window: 1024, rotated: 128},
-	{name: "full", heads: 4, kvHeads: 1, headDim: 512, rotated: 64, keyIsValue: true},
-}
+	// One of eight ranks has few enough heads for long contexts to be quick, and
+	// splits their keys the most finely.
+	rankWindow = layer{name: "window", heads: 4, kvHeads: 2, headDim: 256, window: 1024, rotated: 128}
+	rankFull   = layer{name: "full", heads: 4, kvHeads: 1, headDim: 512, rotated: 64, keyIsValue: true}
+)
 
 func attentionCases() []Case {
 	cases := []Case{{"WriteKV/far positions", farPositions}}
@@ -45,10 +43,10 @@ func attentionCases() []Case {
 		name = "WriteKV and Attend/" + name
 		cases = append(cases, Case{name, l.converse(s, false)}, Case{name + " fp8", l.converse(s, true)})
 	}
-	for _, l := range layers {
+	for _, l := range []layer{window31B, full31B, shortWindow, miniFull, full12B, qwen3, llama} {
 		add(l.name, l, edges)
 	}
-	for _, l := range rankLayers {
+	for _, l := range []layer{rankWindow, rankFull} {
 		add("crowded "+l.name, l, crowd())
 	}
 	return append(cases, sameAttentionCases()...)
@@ -242,7 +240,7 @@ func (b *bench) batch(chunks []chunk, window int, pages map[[2]int]int32) *ops.B
 
 // farPositions turns queries alone, as a drafter does, by the largest angles.
 func farPositions(b *bench) {
-	l, batch := layers[0], b.batch([]chunk{{position: 262139, rows: 5}}, 1, nil)
+	l, batch := window31B, b.batch([]chunk{{position: 262139, rows: 5}}, 1, nil)
 	h := l.headsOn(b)
 	h.Q, h.KGain = b.activations(batch.Positions.Rows, l.heads*l.headDim), ops.Tensor{}
 	b.WriteKV(h, batch, ops.KV{Heads: l.kvHeads, HeadDim: l.headDim, DType: b.compute})

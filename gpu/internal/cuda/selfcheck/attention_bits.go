@@ -14,8 +14,8 @@ func sameAttentionCases() []Case {
 		layer
 		keys int
 	}{
-		{layers[0], 1600}, {layers[2], 600}, {layers[3], 600}, {layers[4], 1100},
-		{rankLayers[0], 1600}, {rankLayers[1], 5200},
+		{window31B, 1600}, {shortWindow, 600}, {miniFull, 600}, {full12B, 1100}, {qwen3, 1100},
+		{rankWindow, 1600}, {rankFull, 5200},
 		{layer{name: "full, head size 256", heads: 4, kvHeads: 2, headDim: 256, rotated: 128}, 1100},
 		{layer{name: "full, one head of 64", heads: 3, kvHeads: 1, headDim: 64, rotated: 32}, 67700},
 	}
@@ -43,7 +43,8 @@ func batchings(first int) (batches [][]chunk) {
 		}
 		last := chunk{position: first + comparedRows - rows, rows: rows}
 		// Attention only reads the pool, so a batch may hold a chunk many times over.
-		batches = append(batches, all[:1], []chunk{last}, []chunk{all[0], last}, all, slices.Repeat([]chunk{last}, min(300, 2500/rows)))
+		batches = append(batches, all[:1], []chunk{last}, []chunk{all[0], last}, all)
+		batches = append(batches, slices.Repeat([]chunk{last}, 6), slices.Repeat([]chunk{last}, min(300, 2500/rows)))
 	}
 	// One long context among short ones is split while they are not.
 	return append(batches, append(slices.Repeat([]chunk{{position: 3, rows: 1}}, 40), chunk{position: first + 7, rows: 1}))
