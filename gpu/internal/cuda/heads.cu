@@ -145,22 +145,6 @@ template <int STEPS> __device__ void write_kv(const WriteKVArgs &a) {
 KERNEL write_kv_256(const WriteKVArgs a) { write_kv<2>(a); }
 KERNEL write_kv_512(const WriteKVArgs a) { write_kv<4>(a); }
 
-struct RescaleArgs {
-  Rows x;
-  int cols;
-  float scale;
-};
-
-// rescale gives attention's output the scale that its values were stored over.
-KERNEL rescale(const RescaleArgs a) {
-  begin_overlapped();
-  const int col = 8 * (blockIdx.y * blockDim.x + threadIdx.x);
-  if (col >= a.cols) return;
-  Eight x = load8(a.x[blockIdx.x] + col);
-  for (float &value : x.at) value *= a.scale;
-  store8(a.x[blockIdx.x] + col, x);
-}
-
 struct RotatePatchesArgs {
   Heads heads;
   int width;

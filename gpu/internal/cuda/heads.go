@@ -81,18 +81,8 @@ func (d *device) RotatePatches(h ops.Heads, width int) {
 	launchHeads(d, "rotate_patches", []int{128}, h.Q.Rows, a.heads, &a)
 }
 
-type rescaleArgs struct {
-	x     rows
-	cols  int32
-	scale float32
-}
-
 func (d *device) Attend(dst, q ops.Tensor, batch *ops.Batch, kv ops.KV, scale float32) {
-	keyScale, valueScale := kv.Scales()
-	attention.Paged(d.stream, d.scratch.attention, dst, q, batch, kv, scale*keyScale)
-	if valueScale != 1 {
-		launchPieces(d, "heads", "rescale", dst.Rows, dst.Cols/pieceCols, &rescaleArgs{d.rowsOf(dst), int32(dst.Cols), valueScale})
-	}
+	attention.Paged(d.stream, d.scratch.attention, dst, q, batch, kv, scale)
 }
 
 func (d *device) AttendAll(dst, q, k, v ops.Tensor, headDim int, scale float32) {

@@ -48,6 +48,16 @@ INLINE void await_copies(int pending) {
   }
 }
 
+INLINE uint4 load_chunk(uint32_t from) {
+  uint4 chunk;
+  asm volatile("ld.shared.v4.b32 {%0,%1,%2,%3}, [%4];" : "=r"(chunk.x), "=r"(chunk.y), "=r"(chunk.z), "=r"(chunk.w) : "r"(from) : "memory");
+  return chunk;
+}
+
+INLINE void store_chunk(uint32_t to, uint4 chunk) {
+  asm volatile("st.shared.v4.b32 [%0], {%1,%2,%3,%4};" ::"r"(to), "r"(chunk.x), "r"(chunk.y), "r"(chunk.z), "r"(chunk.w) : "memory");
+}
+
 // A barrier for some of a block's warps. Number 0 is __syncthreads.
 INLINE void sync_warps(int number, int warps) { asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(warps * 32) : "memory"); }
 
@@ -75,17 +85,21 @@ INLINE uint32_t pack_bf16(float low, float high) {
   return pair;
 }
 
-// Turns bytes LOW and HIGH of a word from e4m3 into a pair of bf16, exactly and
-// with no fp8 instruction: the bits move into place, and a product by 2^120
-// mends the exponent's bias and the subnormals. NaN becomes ±480.
-template <int LOW, int HIGH>
-INLINE uint32_t widen_fp8(uint32_t word) {
-  constexpr uint32_t SIGN_EXTEND = 0x8080 | LOW * 0x11 | HIGH * 0x1100;
+// Names two bytes of a word, for widen_pair.
+__host__ __device__ constexpr uint32_t fp8_pair(int low, int high) { return 0x8080 | low * 0x11 | high * 0x1100; }
+
+// Turns two bytes of a word from e4m3 into a pair of bf16, exactly and with no
+// fp8 instruction: the bits move into place with their signs extended, and a product
+// by 2^120 mends the exponent's bias and the subnormals. NaN becomes ±480.
+INLINE uint32_t widen_pair(uint32_t word, uint32_t which) {
   uint32_t pair;
-  asm("prmt.b32 %0, %1, %1, %2;" : "=r"(pair) : "r"(word), "n"(SIGN_EXTEND));
+  asm("prmt.b32 %0, %1, %1, %2;" : "=r"(pair) : "r"(word), "r"(which));
   asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(pair << 4 & 0x87f087f0u), "r"(0x7b807b80u), "r"(0x80008000u));
   return pair;
 }
+
+template <int LOW, int HIGH>
+INLINE uint32_t widen_fp8(uint32_t word) { return widen_pair(word, fp8_pair(LOW, HIGH)); }
 
 // Widens eight e4m3 values to a chunk of bf16.
 INLINE uint4 widen_fp8(uint32_t low, uint32_t high) {

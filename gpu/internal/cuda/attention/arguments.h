@@ -3,6 +3,12 @@
 
 #include "../pointer.h"
 
+#ifdef __CUDACC__
+#include "common.cuh"
+
+struct Sequence;
+#endif
+
 enum {
   // A partial result ends with its peak and its sum, padded to 16 bytes.
   PARTIAL_EXTRA = 4,
@@ -13,8 +19,24 @@ enum {
   SPILLS_A_MULTIPROCESSOR = 12,
   // A spill slot holds 16 pairs by 256 elements of float32.
   SPILL_BYTES = 16 * 256 * 4,
-  // One block of attention_values weighs so many bytes of each value.
-  VALUE_SLICE_BYTES = 64,
+  // The most threads in a block of attention_merge.
+  MERGE_THREADS = 128,
+  // So many blocks of attention_merge_1 fit in a multiprocessor.
+  MERGE_RESIDENT_BLOCKS = 6,
+  // The keys in a step (order.cuh): long up to head size 128, and on Hopper at 256 too.
+  LONG_STEP_KEYS = 64,
+  SHORT_STEP_KEYS = 32,
+  // What follows each key or value of a step in shared memory.
+  ROW_PADDING_BYTES = 16,
+  // The threads in a block of attention_weights or attention_values.
+  WINDOW_THREADS = 128,
+  // One block of attention_values weighs so many elements of each value.
+  VALUE_SLICE_DIMS = 32,
+  // What attention_weights leaves for a pair and a step: a bfloat16 weight for each
+  // key, and then a peak and a sum from each of four lanes.
+  RECORD_TALLY_BYTES = 4 * 2 * 4,
+  LONG_RECORD_BYTES = LONG_STEP_KEYS * 2 + RECORD_TALLY_BYTES,
+  SHORT_RECORD_BYTES = SHORT_STEP_KEYS * 2 + RECORD_TALLY_BYTES,
 };
 
 typedef struct __attribute__((aligned(64))) {
@@ -54,5 +76,6 @@ typedef struct __attribute__((aligned(64))) {
   int even_blocks;    // If not zero, every sequence is one tile and has this many blocks.
   int window_steps;   // The most steps that a tile of a window layer takes.
   uint32_t ratio_inverse;  // 2^31 / ratio, rounded up.
-  float scale_log2;
+  float scale_log2;        // What turns a score into a power of two. It includes the scale of the keys.
+  float value_scale;       // What the values were divided by when they were stored.
 } Arguments;

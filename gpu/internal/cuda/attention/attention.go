@@ -41,7 +41,9 @@ func Paged(s *driver.Stream, scratch driver.Ptr, dst, q ops.Tensor, batch *ops.B
 		s.Fail(fmt.Errorf("CUDA attention has head sizes 64, 128, 256 and 512, not %d; use --device cpu", kv.HeadDim))
 		return
 	}
-	a := newArguments(dst, q, kv.Heads, kv.HeadDim, scale)
+	keyScale, valueScale := kv.Scales()
+	a := newArguments(dst, q, kv.Heads, kv.HeadDim, scale*keyScale)
+	a.value_scale = C.float(valueScale)
 	readFromPool(&a, batch, kv)
 	a.spills = C.uint64_t(scratch)
 	a.spill_owners = a.spills + spillsBytes
@@ -49,7 +51,7 @@ func Paged(s *driver.Stream, scratch driver.Ptr, dst, q ops.Tensor, batch *ops.B
 	ratio := int(a.ratio)
 
 	if pairs := batch.ShortRows * ratio; batch.Short > 0 && pairs > 0 {
-		k := chooseKernel(s.Device, kv, batch.Short, pairs)
+		k := chooseKernel(s.Device, kv, batch.Short, pairs, a.fixed_segments != 0)
 		a.sequence_count = C.int(batch.Short)
 		k.launch(s, work{a, batch.Short * k.tiles(pairs), pairs, partialBytes(s.Device)})
 	}
@@ -58,7 +60,7 @@ func Paged(s *driver.Stream, scratch driver.Ptr, dst, q ops.Tensor, batch *ops.B
 		for _, sequence := range batch.Long {
 			most = max(most, int(sequence.Rows)*ratio)
 		}
-		k := chooseKernel(s.Device, kv, len(batch.Long), most)
+		k := chooseKernel(s.Device, kv, len(batch.Long), most, a.fixed_segments != 0)
 		tiles := 0
 		for _, sequence := range batch.Long {
 			tiles += k.tiles(int(sequence.Rows) * ratio)
@@ -102,6 +104,7 @@ func newArguments(dst, q ops.Tensor, kvHeads, headDim int, scale float32) C.Argu
 		head_dim:      C.int(headDim),
 		ratio_inverse: C.uint32_t((1<<31 + ratio - 1) / ratio),
 		scale_log2:    C.float(scale * math.Log2E),
+		value_scale:   1,
 	}
 }
 

@@ -139,10 +139,6 @@ struct HopperAttention {
     }
   }
 
-  static INLINE void store_chunk(uint32_t to, uint4 chunk) {
-    asm volatile("st.shared.v4.b32 [%0], {%1,%2,%3,%4};" ::"r"(to), "r"(chunk.x), "r"(chunk.y), "r"(chunk.z), "r"(chunk.w) : "memory");
-  }
-
   // One computing warpgroup.
   struct Consumer {
     Cursor ring;

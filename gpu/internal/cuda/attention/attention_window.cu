@@ -9,15 +9,18 @@
 
 template <bool FP8>
 struct WindowAttention {
-  static constexpr int HEAD_DIM = 256, WARPS = 4;
-  using Narrow = WarpAttention<HEAD_DIM, 1, WARPS, FP8>;
+  static constexpr int HEAD_DIM = 256, WARPS = WINDOW_THREADS / 32;
+  using Narrow = WarpAttention<HEAD_DIM, 1, WARPS, FP8, PlainRing>;
   static constexpr int STEP = Narrow::STEP, FRAGMENTS = STEP / 16;
+  static constexpr int SLICE_BYTES = VALUE_SLICE_DIMS * Narrow::ELEMENT_BYTES, SLICE_CHUNKS = SLICE_BYTES / CHUNK;
+  static_assert(VALUE_SLICE_DIMS == 8 * WARPS);
 
-  // One lane's part of one pair's step. recordBytes in launch.go is the size of four.
+  // One lane's part of one pair's step.
   struct Record {
     uint2 weights[FRAGMENTS];
     float2 peak_and_sum;
   };
+  static_assert(4 * sizeof(Record) == (STEP == LONG_STEP_KEYS ? LONG_RECORD_BYTES : SHORT_RECORD_BYTES));
 
   // Returns the records of this block's tile and KV head, as [steps, slot_pairs, 4].
   static INLINE Record* tile_records(const Arguments& a) {
@@ -25,6 +28,22 @@ struct WindowAttention {
   }
 
   static INLINE int record_index(const Arguments& a, int step, int pair) { return (step * a.slot_pairs + pair) * 4 + threadIdx.x % 4; }
+
+  // Returns where a pair's query lies in shared memory, after the step's keys. Several blocks share a
+  // multiprocessor, and would wait longer if each warp fetched its own fragments from global memory.
+  static INLINE const bf16* shared_query(int pair) {
+    extern __shared__ float4 shared[];
+    const int byte = Narrow::EXCHANGE_BYTES + Narrow::Layout::BYTES + pair * (HEAD_DIM * sizeof(bf16) + ROW_PADDING_BYTES);
+    return reinterpret_cast<const bf16*>(shared) + byte / sizeof(bf16);
+  }
+
+  // A warp copies one query at a time.
+  static INLINE void copy_queries(const Arguments& a, const Tile& tile) {
+    const int dim = threadIdx.x % 32 * (HEAD_DIM / 32);
+    for (int pair = threadIdx.x / 32; pair < tile.pairs; pair += WARPS) {
+      copy_chunk(shared_address(shared_query(pair) + dim), a.q + pair_offset(a, tile, blockIdx.x, pair, a.q_stride) + dim, true);
+    }
+  }
 
   // The grid is [KV heads, tiles, steps].
   static INLINE void weigh(const Arguments& a) {
@@ -36,15 +55,21 @@ struct WindowAttention {
     if (step >= walk.steps) return await_inputs();
     const Weigher weigher(a, tile, pair);
     const Finder finder(a, tile, {max(first_key, walk.seen.first), min(first_key + STEP - 1, walk.seen.last)});
-    OldKeys(a, tile).await_keys_below(first_key + STEP);
-    Narrow::copy_step(Narrow::slots_address(), a.keys, first_key, finder);
+    const OldKeys old(a, tile);
+    const auto is_new = [&](int key) { return key >= old.end && finder.sees(key); };
+    Narrow::Copier::copy(Narrow::slots_address(), a.keys, first_key, finder, [&](int key) { return !is_new(key); });
     await_inputs();
-    typename Narrow::Queries q;
-    Narrow::load_queries(q, a, tile);
+    copy_queries(a, tile);
+    if (first_key + STEP > old.end) Narrow::Copier::copy(Narrow::slots_address(), a.keys, first_key, finder, is_new);
+    commit_copies();
     await_copies(0);
     __syncthreads();
     typename Narrow::Scores scores;
-    Narrow::start_scores(scores, q, Narrow::slots_address());
+    if (Narrow::dim_warp() < Narrow::SCORERS) {
+      typename Narrow::Queries q;
+      Narrow::load_queries(q, tile, [&](int pair) { return shared_query(min(pair, tile.pairs - 1)); });
+      Narrow::start_scores(scores, q, Narrow::slots_address());
+    }
     __syncthreads();
     if (threadIdx.x >= 32) return;
 
@@ -62,24 +87,50 @@ struct WindowAttention {
     }
   }
 
-  // Returns where a chunk of a value's slice lies. The chunks are permuted so that eight rows use all banks.
-  static INLINE uint32_t slice_offset(int row, int chunk) { return row * VALUE_SLICE_BYTES + (chunk ^ (row / 2 % 4)) * CHUNK; }
+  // Does copy_chunk if chosen, with no branch, so that the compiler can work on the next copies meanwhile.
+  static INLINE void copy_chunk_if(bool chosen, uint32_t to, const void* from, bool wanted) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.cg.shared.global [%0], [%1], 16, %2; }"
+                 ::"r"(to), "l"(from), "r"(wanted ? CHUNK : 0), "r"(int{chosen}) : "memory");
+  }
 
-  // Each warp copies the slices of a quarter of the steps.
+  // Returns where a chunk of a value's slice lies. The chunks are permuted so that eight rows use all banks.
+  static INLINE uint32_t slice_offset(int row, int chunk) {
+    return row * SLICE_BYTES + (chunk ^ (row * SLICE_BYTES / PANEL_ROW_BYTES % SLICE_CHUNKS)) * CHUNK;
+  }
+
+  // Starts copying this block's slice of the 16 values from first_key on, which lie in one block of the
+  // pool. It leaves out those that are not chosen(key). A whole warp calls it.
+  template <class Chosen>
+  static INLINE void copy_block(uint32_t slices, const Arguments& a, const Walk<STEP>& walk, const Finder& finder, int first_key, Chosen chosen) {
+    constexpr int ROW_BYTES = Narrow::Layout::ROW_BYTES, KEYS_AT_ONCE = 32 / SLICE_CHUNKS;
+    const int row = threadIdx.x % 32 / SLICE_CHUNKS, chunk = threadIdx.x % SLICE_CHUNKS;
+    const char* from = a.values + (row * ROW_BYTES + blockIdx.z * SLICE_BYTES + chunk * CHUNK) + finder.block_offset(blockIdx.x, first_key);
+    const uint32_t to = slices + slice_offset(row, chunk) + (first_key - walk.first) * SLICE_BYTES;
+#pragma unroll
+    for (int i = 0; i < BLOCK_TOKENS; i += KEYS_AT_ONCE) {
+      const int key = first_key + row + i;
+      copy_chunk_if(chosen(key), to + i * SLICE_BYTES, from + i * ROW_BYTES, finder.sees(key));
+    }
+  }
+
+  // Each warp copies a quarter of the old values. It returns once the kernels ahead have ended, and
+  // it has started on the new values too.
   static INLINE void copy_values(uint32_t slices, const Arguments& a, const Tile& tile, const Walk<STEP>& walk) {
-    const int warp = threadIdx.x / 32, chunk = threadIdx.x % 4;
+    const int warp = threadIdx.x / 32, first_new = max(OldKeys(a, tile).end, walk.seen.first);
+    const auto is_new = [&](int key) { return key >= first_new && key <= walk.seen.last; };
     const int first = walk.steps * warp / WARPS, end = walk.steps * (warp + 1) / WARPS;
     Finder finder(a, tile, {max(walk.key(first), walk.seen.first), walk.seen.last});
-    const OldKeys old(a, tile);
-    const char* base = a.values + blockIdx.z * VALUE_SLICE_BYTES + chunk * CHUNK;
+    Finder new_finder(a, tile, {min(first_new, walk.seen.last + 1), walk.seen.last});
     for (int step = first; step < end; step++) {
       finder.move_to(walk.key(step));
-      old.await_keys_below(walk.key(step + 1));
 #pragma unroll
-      for (int i = 0; i < STEP; i += 8) {
-        const int row = step * STEP + i + threadIdx.x % 32 / 4, key = walk.first + row;
-        copy_chunk(slices + slice_offset(row, chunk), base + finder.offset(blockIdx.x, key), finder.sees(key));
-      }
+      for (int i = 0; i < STEP; i += BLOCK_TOKENS) copy_block(slices, a, walk, finder, walk.key(step) + i, [&](int key) { return !is_new(key); });
+    }
+    await_inputs();
+    if (first_new > walk.seen.last) return;
+    for (int key = (first_new / BLOCK_TOKENS + warp) * BLOCK_TOKENS; key <= walk.seen.last; key += WARPS * BLOCK_TOKENS) {
+      new_finder.move_to(key);
+      copy_block(slices, a, walk, new_finder, key, is_new);
     }
   }
 
@@ -89,6 +140,62 @@ struct WindowAttention {
     for (int at = threadIdx.x * CHUNK; at < bytes; at += 32 * WARPS * CHUNK) copy_chunk(shared_address(to) + at, from + at, true);
   }
 
+  // A warp weighs eight elements of each value: a chunk of bfloat16, or every other byte of a chunk of fp8.
+  static INLINE int warp_chunk() { return threadIdx.x / 32 / (FP8 ? 2 : 1); }
+  static INLINE int warp_parity() { return threadIdx.x / 32 % 2; }
+
+  // Returns which element of the head one of a warp's eight is.
+  static INLINE int dim_of(int column) {
+    return blockIdx.z * VALUE_SLICE_DIMS + (FP8 ? 16 * warp_chunk() + 2 * column + warp_parity() : 8 * warp_chunk() + column);
+  }
+
+  // Adds a step's weighted values to out. from is the lane's address for ldmatrix in the first 32 values.
+  static INLINE void add_step(float (&out)[4], const uint32_t (&packed)[FRAGMENTS][4], uint32_t from) {
+    const uint32_t pair = warp_parity() ? fp8_pair(1, 3) : fp8_pair(0, 2);
+#pragma unroll
+    for (int n = 0; n < FRAGMENTS; n += 2) {
+      uint32_t v[4];
+      load_transposed(v, from + n * 16 * SLICE_BYTES);
+#pragma unroll
+      for (int i = 0; i < 4 && FP8; i++) v[i] = widen_pair(v[i], pair);
+      multiply_add(out, packed[n], v[0], v[1]);
+      multiply_add(out, packed[n + 1], v[2], v[3]);
+    }
+  }
+
+  // Adds up the steps, and stores the answer. A lane follows so many PAIRS: one is enough in a tile of up to eight.
+  template <int PAIRS>
+  static INLINE void add_steps(const Arguments& a, const Tile& tile, int steps, const Record* records, uint32_t slices) {
+    const int pair = threadIdx.x % 32 / 4;
+    const uint32_t lane_values = slices + slice_offset(threadIdx.x % 32, warp_chunk());
+    Tally segment;
+    float out[1][4] = {};
+#pragma unroll 4
+    for (int step = 0; step < steps; step++) {
+      Tally tally;
+      uint32_t packed[FRAGMENTS][4] = {};
+#pragma unroll
+      for (int r = 0; r < PAIRS; r++) {
+        const Record record = records[record_index(a, step, min(pair + 8 * r, tile.pairs - 1))];
+#pragma unroll
+        for (int n = 0; n < FRAGMENTS; n++) packed[n][r] = record.weights[n].x, packed[n][r + 2] = record.weights[n].y;
+        tally.peak[r] = record.peak_and_sum.x;
+        tally.sum[r] = record.peak_and_sum.y;
+      }
+      Rescaling(segment, tally).apply(out, packed, packed);
+      add_step(out[0], packed, lane_values + step * STEP * SLICE_BYTES);
+    }
+#pragma unroll
+    for (int r = 0; r < PAIRS; r++) {
+      Total total;
+      total.add(segment.peak[r], segment.whole_sum(r));
+      if (pair + 8 * r >= tile.pairs) continue;
+      bf16* to = a.out + pair_offset(a, tile, blockIdx.x, pair + 8 * r, a.out_stride);
+#pragma unroll
+      for (int i = 0; i < 2; i++) to[dim_of(threadIdx.x % 4 * 2 + i)] = __float2bfloat16_rn(out[0][2 * r + i] * total.share(a));
+    }
+  }
+
   // The grid is [KV heads, tiles, slices]. Shared memory holds the slices of all values, and then the records.
   static INLINE void add_up(const Arguments& a) {
     extern __shared__ float4 shared[];
@@ -96,42 +203,24 @@ struct WindowAttention {
     const Tile tile = find_tile<false>(a, blockIdx.y);
     if (tile.pairs == 0) return await_inputs();
     const Walk<STEP> walk(a, tile);
-    Record* records = reinterpret_cast<Record*>(shared + a.window_steps * STEP * VALUE_SLICE_BYTES / sizeof(float4));
-    copy_values(shared_address(shared), a, tile, walk);
-    await_inputs();
+    const uint32_t slices = shared_address(shared);
+    Record* records = reinterpret_cast<Record*>(shared + a.window_steps * STEP * SLICE_BYTES / sizeof(float4));
+    copy_values(slices, a, tile, walk);
     copy_records(records, a, walk.steps);
     commit_copies();
     await_copies(0);
     __syncthreads();
-
-    // Two warps weigh half of the slice each.
-    const int warp = threadIdx.x / 32, pair = threadIdx.x % 32 / 4;
-    if (warp >= 2) return;
-    constexpr int DIMS = VALUE_SLICE_BYTES / 2 / Narrow::ELEMENT_BYTES;
-    const uint32_t lane_values = shared_address(shared) + slice_offset(threadIdx.x % 16, 2 * warp + threadIdx.x % 32 / 16);
-    Results<HEAD_DIM, FP8, DIMS / 8, false> results{a, tile, static_cast<int>(blockIdx.x), pair, static_cast<int>(2 * blockIdx.z + warp) * DIMS};
-#pragma unroll 4
-    for (int step = 0; step < walk.steps; step++) {
-      Tally tally;
-      uint32_t packed[FRAGMENTS][4];
-#pragma unroll
-      for (int r = 0; r < 2; r++) {
-        const Record record = records[record_index(a, step, min(pair + 8 * r, tile.pairs - 1))];
-#pragma unroll
-        for (int n = 0; n < FRAGMENTS; n++) packed[n][r] = record.weights[n].x, packed[n][r + 2] = record.weights[n].y;
-        tally.peak[r] = record.peak_and_sum.x;
-        tally.sum[r] = record.peak_and_sum.y;
-      }
-      Rescaling(results.segment, tally).apply(results.out, packed, packed);
-      add_values<FP8, VALUE_SLICE_BYTES>(results.out, packed, lane_values + step * STEP * VALUE_SLICE_BYTES);
-    }
-    results.finish(walk.seen);
+    tile.pairs <= 8 ? add_steps<1>(a, tile, walk.steps, records, slices) : add_steps<2>(a, tile, walk.steps, records, slices);
   }
 };
 
-#define WINDOW_ATTENTION(variant, FP8)                                                                                                   \
-  KERNEL __launch_bounds__(128, 4) attention_weights_##variant(const __grid_constant__ Arguments a) { WindowAttention<FP8>::weigh(a); } \
-  KERNEL __launch_bounds__(128, 4) attention_values_##variant(const __grid_constant__ Arguments a) { WindowAttention<FP8>::add_up(a); }
+#define WINDOW_ATTENTION(variant, FP8)                                                                           \
+  KERNEL __launch_bounds__(WINDOW_THREADS, 5) attention_weights_##variant(const __grid_constant__ Arguments a) { \
+    WindowAttention<FP8>::weigh(a);                                                                              \
+  }                                                                                                              \
+  KERNEL __launch_bounds__(WINDOW_THREADS, 4) attention_values_##variant(const __grid_constant__ Arguments a) {  \
+    WindowAttention<FP8>::add_up(a);                                                                             \
+  }
 
 WINDOW_ATTENTION(256, false)
 WINDOW_ATTENTION(256_fp8, true)

@@ -6,6 +6,7 @@ package attention
 import "C"
 
 import (
+	"fmt"
 	"math"
 	"unsafe"
 
@@ -45,17 +46,31 @@ func (k kernel) launch(s *driver.Stream, w work) {
 		*(*driver.TensorMap)(unsafe.Pointer(&a.pool_map)) = s.TensorMap(poolTiling(a))
 	}
 	driver.Launch(s, driver.Kernel{
-		Module: "attention_" + k.family, Name: "attention_" + k.family + "_" + k.variant,
+		Module: "attention_" + k.family, Name: "attention_" + k.family + "_" + k.variant + k.suffix,
 		Grid: driver.Grid{X: cluster * int(a.kv_heads), Y: blocks}, Cluster: cluster,
 		Threads: k.threads, SharedBytes: k.sharedBytes, Overlap: true,
 	}, a)
 	if a.split_blocks > 0 {
-		driver.Launch(s, driver.Kernel{
-			Module: "attention_narrow", Name: "attention_merge",
-			Grid:    driver.Grid{X: int(a.slot_pairs), Y: int(a.kv_heads), Z: min(w.tiles, int(a.split_blocks)/2)},
-			Threads: max(32, int(a.head_dim)/4), Overlap: true,
-		}, a)
+		launchMerge(s, a, min(w.tiles, int(a.split_blocks)/2))
 	}
+}
+
+// launchMerge queues the adding up of at most so many split tiles.
+func launchMerge(s *driver.Stream, a *C.Arguments, tiles int) {
+	// A thread takes one element if the card then runs all blocks at once, and otherwise four.
+	const residentThreads = C.MERGE_RESIDENT_BLOCKS * C.MERGE_THREADS
+	const warpThreads = 32
+	elements := 1
+	if tiles*int(a.kv_heads*a.slot_pairs*a.head_dim) > residentThreads*s.Device.Multiprocessors {
+		elements = 4
+	}
+	pairThreads := max(warpThreads, int(a.head_dim)/elements)
+	threads := min(pairThreads, C.MERGE_THREADS)
+	driver.Launch(s, driver.Kernel{
+		Module: "attention_merge", Name: fmt.Sprint("attention_merge_", elements),
+		Grid:    driver.Grid{X: int(a.slot_pairs) * pairThreads / threads, Y: int(a.kv_heads), Z: tiles},
+		Threads: threads, Overlap: true,
+	}, a)
 }
 
 // divide says in the arguments how the work is shared out, and returns the most
@@ -89,30 +104,32 @@ func (k kernel) launchThinWindow(s *driver.Stream, w work) bool {
 	if k.family != "narrow" || a.window == 0 || a.head_dim != 256 || w.tiles*int(a.kv_heads) > s.Device.Multiprocessors/2 {
 		return false
 	}
-	// stepKeys is step_keys(256) in order.cuh.
-	stepKeys := 32
+	stepKeys := C.SHORT_STEP_KEYS
+	recordBytes := C.SHORT_RECORD_BYTES
 	if s.Device.Hopper {
-		stepKeys = 64
+		stepKeys = C.LONG_STEP_KEYS
+		recordBytes = C.LONG_RECORD_BYTES
 	}
 	// The first key may be the last of its step.
 	keys := int(a.window) + w.pairs/int(a.ratio) - 1
 	steps := 1 + driver.Blocks(keys-1, stepKeys)
-	recordBytes := stepKeys*ops.BF16.Bytes() + 4*2*ops.F32.Bytes()
-	valuesBytes := steps * (stepKeys*C.VALUE_SLICE_BYTES + int(a.slot_pairs)*recordBytes)
+	slices := int(a.head_dim) / C.VALUE_SLICE_DIMS
+	valuesBytes := steps * (stepKeys*int(a.key_bytes)/slices + int(a.slot_pairs)*recordBytes)
 	if valuesBytes > s.Device.SharedBytes {
 		return false
 	}
+	queryBytes := int(a.head_dim)*ops.BF16.Bytes() + C.ROW_PADDING_BYTES
+	weightsBytes := stepKeys*(int(a.key_bytes)+C.ROW_PADDING_BYTES+narrowPairs*ops.F32.Bytes()) + int(a.slot_pairs)*queryBytes
 	a.window_steps = C.int(steps)
-	const padding = 16
 	driver.Launch(s, driver.Kernel{
 		Module: "attention_window", Name: "attention_weights_" + k.variant,
 		Grid:    driver.Grid{X: int(a.kv_heads), Y: w.tiles, Z: steps},
-		Threads: k.threads, SharedBytes: stepKeys * (int(a.key_bytes) + padding + narrowPairs*ops.F32.Bytes()), Overlap: true,
+		Threads: C.WINDOW_THREADS, SharedBytes: weightsBytes, Overlap: true,
 	}, a)
 	driver.Launch(s, driver.Kernel{
 		Module: "attention_window", Name: "attention_values_" + k.variant,
-		Grid:    driver.Grid{X: int(a.kv_heads), Y: w.tiles, Z: int(a.key_bytes) / C.VALUE_SLICE_BYTES},
-		Threads: k.threads, SharedBytes: valuesBytes, Overlap: true,
+		Grid:    driver.Grid{X: int(a.kv_heads), Y: w.tiles, Z: slices},
+		Threads: C.WINDOW_THREADS, SharedBytes: valuesBytes, Overlap: true,
 	}, a)
 	return true
 }

@@ -14,15 +14,15 @@
 // A key that a row does not see has the weight zero, and changes no bit.
 #pragma once
 
+#include "arguments.h"
 #include "tiles.cuh"
 
-// A step is as long as the kernels for prompts can hold in registers. stepKeys in
-// launch.go repeats this for head size 256.
+// A step is as long as the kernels for prompts can hold in registers.
 __host__ __device__ constexpr int step_keys(int head_dim) {
 #if __CUDA_ARCH__ >= 900
-  return head_dim <= 256 ? 64 : 32;
+  return head_dim <= 256 ? LONG_STEP_KEYS : SHORT_STEP_KEYS;
 #else
-  return head_dim <= 128 ? 64 : 32;
+  return head_dim <= 128 ? LONG_STEP_KEYS : SHORT_STEP_KEYS;
 #endif
 }
 

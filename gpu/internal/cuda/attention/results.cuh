@@ -30,7 +30,7 @@ struct Total {
   }
 
   // Returns what turns the weighted values into the answer.
-  INLINE float share() const { return sum == 0 ? 0 : __frcp_rn(sum); }
+  INLINE float share(const Arguments& a) const { return sum == 0 ? 0 : __fmul_rn(__frcp_rn(sum), a.value_scale); }
 };
 
 INLINE float* partial_result(const Arguments& a, int slot, int kv_head, int pair) {
@@ -86,15 +86,10 @@ struct Results {
     return INTERLEAVED ? make_float2(out[i & ~1][2 * r + i % 2], out[i | 1][2 * r + i % 2]) : make_float2(out[i][2 * r], out[i][2 * r + 1]);
   }
 
-  INLINE float segment_sum(int r) const {
-    const float half = __fadd_rn(segment.sum[r], __shfl_xor_sync(ALL_LANES, segment.sum[r], 1));
-    return __fadd_rn(half, __shfl_xor_sync(ALL_LANES, half, 2));
-  }
-
   // Writes the segment that holds a key.
   INLINE void store_partial(int key) const {
     const int slot = tile.first_slot + (a.fixed_segments ? segment_count(key + 1) - 1 : tile.split);
-    const float sums[2] = {segment_sum(0), segment_sum(1)};
+    const float sums[2] = {segment.whole_sum(0), segment.whole_sum(1)};
 #pragma unroll
     for (int r = 0; r < 2; r++) {
       if (pair + 8 * r >= tile.pairs) continue;
@@ -110,7 +105,7 @@ struct Results {
     for (int r = 0; r < 2; r++) {
       if (pair + 8 * r >= tile.pairs) continue;
       bf16* to = a.out + pair_offset(a, tile, kv_head, pair + 8 * r, a.out_stride) + first_dim;
-      const float share = totals[r].share();
+      const float share = totals[r].share(a);
 #pragma unroll
       for (int i = 0; i < STORED; i++) {
         *reinterpret_cast<uint32_t*>(to + lane_dim<INTERLEAVED>(i)) = pack_bf16(elements(r, i).x * share, elements(r, i).y * share);
@@ -118,7 +113,7 @@ struct Results {
     }
   }
 
-  INLINE Total::Factors count_segment(int r) { return totals[r].add(segment.peak[r], segment_sum(r)); }
+  INLINE Total::Factors count_segment(int r) { return totals[r].add(segment.peak[r], segment.whole_sum(r)); }
 
   // Leaves the adding to the memory system, so that the warp waits for no load.
   INLINE void add_to_spill() {

@@ -22,6 +22,12 @@ INLINE float fast_exp2(float x) {
 struct Tally {
   float peak[2] = {NO_PEAK, NO_PEAK};
   float sum[2] = {};  // Of this lane's columns only.
+
+  // Returns the sum over all columns. A whole warp calls it.
+  INLINE float whole_sum(int r) const {
+    const float half = __fadd_rn(sum[r], __shfl_xor_sync(ALL_LANES, sum[r], 1));
+    return __fadd_rn(half, __shfl_xor_sync(ALL_LANES, half, 2));
+  }
 };
 
 // Turns scores into weights. It needs nothing from earlier steps.

@@ -25,10 +25,15 @@ struct Spill {
       while (atomicExch(a.spill_owners + slot, 1) != 0) slot = (slot + blockDim.x / 32) % SPILL_SLOTS;
     }
     slot = __shfl_sync(ALL_LANES, slot, 0);
+    // This pairs with the fence in release, for the lane that took the slot and, through the barrier, for the others.
+    __threadfence();
+    __syncwarp();
   }
 
-  // Every lane has read back all that it wrote, so nothing is on its way to the slot.
+  // The fence puts every lane's accesses to the slot before those of its next owner, which may
+  // be on another multiprocessor.
   INLINE void release(const Arguments& a) const {
+    __threadfence();
     __syncwarp();
     if (threadIdx.x % 32 == 0) atomicExch(a.spill_owners + slot, 0);
   }

@@ -1,12 +1,13 @@
 // Attention with warp-level matrix instructions, for sm_80 and later.
 //
-// A block streams a step's keys and then its values through a ring in shared
-// memory. Each warp takes 16 pairs and a slice of the head. Warps that share pairs
+// A block streams a step's keys and then its values through a ring in shared memory
+// (steps.cuh). Each warp takes 16 pairs and a slice of the head. Warps that share pairs
 // divide the scoring among them and exchange the scores. Each then computes the same
 // softmax, and weighs its own slice of the values.
 #pragma once
 
 #include "results.cuh"
+#include "steps.cuh"
 
 // Adds a step's weighted values to out. from is the lane's address for ldmatrix in
 // the first 16 values, which lie PITCH bytes apart.
@@ -31,24 +32,10 @@ INLINE void add_values(float (&out)[N][4], const uint32_t (&packed)[FRAGMENTS][4
   }
 }
 
-// Keys before the sequence's first row are from earlier steps of the model, so their
-// copies may start while the kernels ahead of this one still run. Others must wait.
-struct OldKeys {
-  const int end;
-
-  INLINE OldKeys(const Arguments& a, const Tile& t) : end(a.sequences ? a.positions[t.first_row] : 0) {}
-
-  INLINE void await_keys_below(int key) const {
-    if (key > end) await_inputs();
-  }
-};
-
-template <int HEAD_DIM, int PAIR_WARPS, int DIM_WARPS, bool FP8>
+template <int HEAD_DIM, int PAIR_WARPS, int DIM_WARPS, bool FP8, template <class, int> class RingKind>
 struct WarpAttention {
-  static constexpr int THREADS = 32 * PAIR_WARPS * DIM_WARPS;
-  static constexpr int STEP = step_keys(HEAD_DIM);
-  static constexpr int ELEMENT_BYTES = FP8 ? 1 : 2;
-  static constexpr int PADDED_DIM = ceil_div(HEAD_DIM, 16) * 16;
+  using Layout = StepLayout<HEAD_DIM, FP8>;
+  static constexpr int STEP = Layout::STEP, PADDED_DIM = Layout::PADDED_DIM;
   static constexpr int SLICE = PADDED_DIM / DIM_WARPS;
   // Head size 72 serves only images, and wide tiles of head size 256 only windows.
   static constexpr bool SEGMENTED = HEAD_DIM != 72 && (HEAD_DIM != 256 || PAIR_WARPS == 1);
@@ -57,12 +44,15 @@ struct WarpAttention {
   static constexpr int CHAINS = HEAD_DIM == 512 ? 2 : 1, CHAIN_DIM = PADDED_DIM / CHAINS;
   static constexpr int SCORERS = DIM_WARPS < CHAINS * STEP / 16 ? DIM_WARPS : CHAINS * STEP / 16;
   static constexpr int SCORED_KEYS = STEP * CHAINS / SCORERS;
-  // An odd number of chunks between rows keeps ldmatrix free of bank conflicts.
-  static constexpr int PITCH = PADDED_DIM * ELEMENT_BYTES + CHUNK;
-  static constexpr int SLOT_BYTES = STEP * PITCH;
   static constexpr int EXCHANGE_BYTES = DIM_WARPS > 1 ? PAIR_WARPS * CHAINS * 16 * STEP * sizeof(float) : 0;
-  // Neighbouring lanes copy one key; a thread has a part in KEYS_EACH keys.
-  static constexpr int COPY_LANES = 8, COPY_KEYS = THREADS / COPY_LANES, KEYS_EACH = STEP / COPY_KEYS;
+
+  // Only wide tiles have neighbours that will read the same keys later.
+  using Copier = StepCopier<Layout, 32 * PAIR_WARPS * DIM_WARPS, PAIR_WARPS == 1>;
+  using Ring = RingKind<Copier, EXCHANGE_BYTES>;
+  static constexpr int THREADS = Copier::THREADS + Ring::EXTRA_THREADS;
+  // These describe a step as the ring hands it over, which may be after widening it.
+  static constexpr bool TAKES_FP8 = Ring::Taken::FP8;
+  static constexpr int PITCH = Ring::Taken::PITCH, ELEMENT_BYTES = Ring::Taken::ELEMENT_BYTES;
 
   using Scores = float[STEP / 8][4];
   using Queries = uint32_t[CHAIN_DIM / 16][4];
@@ -71,73 +61,17 @@ struct WarpAttention {
   static INLINE int dim_warp() { return threadIdx.x / 32 % DIM_WARPS; }
   static INLINE int lane_pair() { return 16 * pair_warp() + threadIdx.x % 32 / 4; }
 
-  // Starts copying a step's keys or values, as base says, to a slot.
-  static INLINE void copy_step(uint32_t slot, const char* base, int first_key, const Finder& finder) {
-#pragma unroll
-    for (int i = 0; i < KEYS_EACH; i++) {
-      const int row = threadIdx.x / COPY_LANES + i * COPY_KEYS;
-      const char* from = base + finder.offset(blockIdx.x, first_key + row);
-#pragma unroll
-      for (int panel = 0; panel < PITCH - CHUNK; panel += COPY_LANES * CHUNK) {
-        const int byte = panel + threadIdx.x % COPY_LANES * CHUNK;
-        if (panel + COPY_LANES * CHUNK >= PITCH && byte >= PITCH - CHUNK) break;
-        const bool wanted = finder.sees(first_key + row) && (HEAD_DIM == PADDED_DIM || byte < HEAD_DIM * ELEMENT_BYTES);
-        // Only wide tiles have neighbours that will read the same keys later.
-        const uint32_t to = slot + row * PITCH + byte;
-        PAIR_WARPS == 1 ? stream_chunk(to, from + byte, wanted) : copy_chunk(to, from + byte, wanted);
-      }
-    }
-    commit_copies();
-  }
-
-  // The ring takes whatever shared memory the launch gave. Its turns are K0, V0, K1, V1 and so on.
-  struct Ring {
-    const Arguments& a;
-    const Walk<STEP>& walk;
-    Finder finder;
-    const uint32_t base;
-    const int slots = count_slots();
-    int started = 0, taken = 0;  // Turns.
-    int slot = -1;               // The one taken last.
-
-    static INLINE int count_slots() {
-      uint32_t bytes;
-      asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
-      return min(MAX_STAGES, static_cast<int>(bytes - EXCHANGE_BYTES) / SLOT_BYTES);
-    }
-
-    INLINE void start_turn(int into) {
-      finder.move_to(walk.key(started / 2));
-      copy_step(base + into * SLOT_BYTES, started % 2 ? a.values : a.keys, walk.key(started / 2), finder);
-      started++;
-    }
-
-    INLINE void fill(const OldKeys& old) {
-#pragma unroll 1
-      while (started < min(slots, 2 * walk.steps)) {
-        old.await_keys_below(walk.key(started / 2 + 1));
-        start_turn(started);
-      }
-    }
-
-    // Waits for the next turn, refills the slot of the one before, and returns its address.
-    INLINE uint32_t take() {
-      await_copies(started - taken - 1);
-      __syncthreads();
-      if (taken > 0 && started < 2 * walk.steps) start_turn(slot);
-      taken++;
-      slot = slot + 1 == slots ? 0 : slot + 1;
-      return base + slot * SLOT_BYTES;
-    }
-  };
-
-  static INLINE void load_queries(Queries& q, const Arguments& a, const Tile& tile) {
+  // head_of(pair) returns where a pair's query starts.
+  template <class HeadOf>
+  static INLINE void load_queries(Queries& q, const Tile& tile, HeadOf head_of) {
 #pragma unroll
     for (int r = 0; r < 2; r++) {
-      const bf16* from = a.q + pair_offset(a, tile, blockIdx.x, lane_pair() + 8 * r, a.q_stride) + dim_warp() % CHAINS * CHAIN_DIM;
+      const bf16* from = head_of(lane_pair() + 8 * r) + dim_warp() % CHAINS * CHAIN_DIM;
+      // A decoding row seldom has over eight pairs, and its block waits for these loads.
+      const bool wanted = PAIR_WARPS > 1 || 8 * r < tile.pairs;
 #pragma unroll
       for (int i = 0; i < CHAIN_DIM / 8; i++) {
-        q[i / 2][i % 2 * 2 + r] = 8 * i < HEAD_DIM ? *reinterpret_cast<const uint32_t*>(from + lane_dim<FP8>(i)) : 0;
+        q[i / 2][i % 2 * 2 + r] = wanted && 8 * i < HEAD_DIM ? *reinterpret_cast<const uint32_t*>(from + lane_dim<FP8>(i)) : 0;
       }
     }
   }
@@ -153,7 +87,7 @@ struct WarpAttention {
       for (int n = 0; n < N; n += 2) {
         uint32_t k[4];
         load_matrices(k, keys + n * 8 * PITCH + d * 32);
-        if constexpr (FP8) {
+        if constexpr (TAKES_FP8) {
 #pragma unroll
           for (int i = 0; i < 4; i++) multiply_add(scores[n + i / 2], q[2 * d + i % 2], widen_fp8<0, 1>(k[i]), widen_fp8<2, 3>(k[i]));
         } else {
@@ -208,28 +142,28 @@ struct WarpAttention {
     if (tile.pairs == 0) return await_inputs();
     const Walk<STEP> walk(a, tile);
     const Weigher weigher(a, tile, lane_pair());
-    Ring ring{a, walk, Finder(a, tile, walk.seen), slots_address()};
-    ring.fill(OldKeys(a, tile));
+    Ring ring{{a, tile, walk}, slots_address()};
+    if (!ring.start(OldKeys(a, tile))) return;
     await_inputs();
     Queries q;
-    load_queries(q, a, tile);
+    load_queries(q, tile, [&](int pair) { return a.q + pair_offset(a, tile, blockIdx.x, pair, a.q_stride); });
 
     const bool has_pairs = 16 * pair_warp() < tile.pairs;
     const uint32_t lane_values = threadIdx.x % 16 * PITCH + threadIdx.x % 32 / 16 * CHUNK + dim_warp() * SLICE * ELEMENT_BYTES;
-    Results<HEAD_DIM, FP8, SLICE / 8, SEGMENTED> results{a, tile, static_cast<int>(blockIdx.x), lane_pair(), dim_warp() * SLICE};
+    Results<HEAD_DIM, TAKES_FP8, SLICE / 8, SEGMENTED> results{a, tile, static_cast<int>(blockIdx.x), lane_pair(), dim_warp() * SLICE};
     for (int step = 0; step < walk.steps; step++) {
       if (has_pairs && step > 0) results.move_to(walk.key(step));
       Scores scores = {};
-      const uint32_t keys = ring.take();
+      const uint32_t keys = ring.template take<KEYS>();
       if (has_pairs) start_scores(scores, q, keys);
-      const uint32_t values = ring.take();
+      const uint32_t values = ring.template take<VALUES>();
       if (!has_pairs) continue;
       collect_scores(scores);
       const Rescaling rescaling(results.segment, weigher.weigh(scores, walk.key(step), a.scale_log2));
       uint32_t packed[STEP / 16][4];
       pack_weights(packed, scores);
       rescaling.apply(results.out, packed, packed);
-      add_values<FP8, PITCH>(results.out, packed, values + lane_values);
+      add_values<TAKES_FP8, PITCH>(results.out, packed, values + lane_values);
     }
     if (has_pairs) results.finish(walk.seen);
   }

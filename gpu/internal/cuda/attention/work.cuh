@@ -18,8 +18,6 @@ struct Sequence {
   int first_row, rows, keys, tables[2], unused[3];
 };
 
-#include "arguments.h"
-
 struct Tile {
   int first_row, keys, table;  // The sequence's.
   int first_pair, pairs;       // No pairs means that the block is spare.
@@ -56,7 +54,7 @@ INLINE int64_t total_keys(const Arguments& a) {
 INLINE int split_count(const Arguments& a, int keys, int blocks) {
   // So many elements of K earn a block of their own.
   constexpr int LEAST_ELEMENTS = 64 * 256;
-  return max(1, min(blocks, a.fixed_segments ? ceil_div(keys, FIRST.segment) : static_cast<int>(int64_t{keys} * a.head_dim / LEAST_ELEMENTS)));
+  return max(1, min(blocks, a.fixed_segments ? ceil_div(keys, FIRST.segment) : ceil_div(keys, LEAST_ELEMENTS / a.head_dim)));
 }
 
 // Returns how many partial results a split tile has.
@@ -188,11 +186,15 @@ struct Finder {
   // The slot of a key that is not seen must become zeros, since a zero weight would not cancel NaN.
   INLINE bool sees(int key) const { return key >= seen.first && key <= seen.last; }
 
-  // Returns a key's distance from a.keys, and its value's from a.values. A key
-  // that is not seen stands for the nearest that is. A whole warp calls it.
+  // Returns how far from a.keys the block that holds a key starts, and from a.values for its value.
+  // A key that is not seen stands for the nearest that is. A whole warp calls it.
+  INLINE int64_t block_offset(int kv_head, int key) const { return page_of(key) * a.page_bytes + kv_head * a.head_bytes; }
+
+  // The same for the key itself.
   INLINE int64_t offset(int kv_head, int key) const {
-    const uint32_t slot = min(max(key, seen.first), seen.last);
-    const int page = __shfl_sync(ALL_LANES, held, slot / BLOCK_TOKENS - first_block);
-    return page * a.page_bytes + (kv_head * a.head_bytes + slot % BLOCK_TOKENS * a.key_bytes);
+    return page_of(key) * a.page_bytes + (kv_head * a.head_bytes + nearest_seen(key) % BLOCK_TOKENS * a.key_bytes);
   }
+
+  INLINE uint32_t nearest_seen(int key) const { return min(max(key, seen.first), seen.last); }
+  INLINE int page_of(int key) const { return __shfl_sync(ALL_LANES, held, nearest_seen(key) / BLOCK_TOKENS - first_block); }
 };

@@ -96,7 +96,7 @@ func eachLayer(b *testing.B, loads []load, run func(b *testing.B, kv ops.KV, l l
 // as large as it really is, and no layer is still in the cache at its next turn.
 func BenchmarkDecode(b *testing.B) {
 	loads := []load{
-		{1, 1, 1025}, {1, 5, 1025}, {2, 1, 1025}, {4, 1, 1025}, {16, 1, 1025}, {16, 5, 1025}, {64, 1, 513},
+		{1, 1, 1025}, {1, 5, 1025}, {2, 1, 1025}, {4, 1, 1025}, {8, 1, 1025}, {16, 1, 1025}, {16, 5, 1025}, {64, 1, 513},
 		{1, 1, 8193}, {1, 1, 65537}, {1, 5, 65537}, {8, 5, 30001},
 	}
 	eachLayer(b, loads, func(b *testing.B, kv ops.KV, l load) {
