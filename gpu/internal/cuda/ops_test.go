@@ -76,4 +76,8 @@ func TestRefusals(t *testing.T) {
 	if _, _, err := openStore(t, setupOn(0)).Plan(ops.Matrix{Rows: 8, Cols: 12, DType: ops.BF16}); err == nil {
 		t.Error("a width of 12 was accepted")
 	}
+	narrowGroups := ops.Matrix{Rows: 8, Cols: 96, DType: ops.U4, Groups: ops.Groups{Cols: 12, Scales: ops.BF16}}
+	if _, _, err := openStore(t, setupOn(0)).Plan(narrowGroups); err == nil {
+		t.Error("groups of 12 were accepted")
+	}
 }
