@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"image/color"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -24,7 +26,7 @@ import (
 // stallFlags make a server in which each kind of stall is easy to cause.
 func stallFlags(endpoint string) []string {
 	return []string{
-		"--otlp-traces-endpoint=" + endpoint, "--stall-threshold=0.02", "--worker-timeout=2", "--max-num-seqs=2",
+		"--otlp-traces-endpoint=" + endpoint, "--stall-threshold=0.01", "--worker-timeout=2", "--max-num-seqs=2",
 		"--scheduling-policy=priority", "--max-logprobs=500",
 	}
 }
@@ -37,6 +39,8 @@ type timedStream struct {
 	hangUp context.CancelFunc
 	// reading is locked to make the client stop reading.
 	reading sync.Mutex
+	// ended is set once there is no more to read.
+	ended atomic.Bool
 
 	// mutex guards the field below.
 	mutex sync.Mutex
@@ -54,8 +58,10 @@ func (s *server) openTimed(request body) *timedStream {
 	c := &timedStream{traceID: response.Header.Get("X-Trace-Id"), hangUp: hangUp}
 	go func() {
 		defer func() { _ = response.Body.Close() }()
+		defer c.ended.Store(true)
 		lines := bufio.NewScanner(response.Body)
-		lines.Buffer(nil, 1<<20)
+		// After a pause, one event has all the tokens that the client was behind.
+		lines.Buffer(nil, 64<<20)
 		for lines.Scan() {
 			c.reading.Lock()
 			c.mutex.Lock()
@@ -78,7 +84,7 @@ func (c *timedStream) times() []time.Time {
 
 func (s *server) awaitEvents(c *timedStream, more int) {
 	before := len(c.times())
-	s.await("the stream goes on", func() bool { return len(c.times()) >= before+more })
+	s.await("the stream goes on", func() bool { return len(c.times()) >= before+more || c.ended.Load() })
 }
 
 // saw reports whether the client had a gap that began and ended when the span did, give or
@@ -186,6 +192,7 @@ func (s *server) expectStalls(t *testing.T, traceOf func(id string) otlptest.Spa
 	}
 }
 
+// tryStall stalls one stream, and reports whether its longest stall is as it should be.
 func (s *server) tryStall(kind stallKind, attempt int, traceOf func(id string) otlptest.Spans) (otlptest.Span, bool) {
 	c := s.openTimed(kind.stream)
 	responsible := kind.stall(s, c, attempt)
@@ -198,21 +205,19 @@ func (s *server) tryStall(kind stallKind, attempt int, traceOf func(id string) o
 	s.await("the traces have arrived", func() bool {
 		return len(roots(c.traceID)) > 0 && (responsible == "" || len(roots(responsible)) > 0)
 	})
-	for _, stall := range traceOf(c.traceID).Named("stall") {
-		linked := len(stall.Links) == 0
-		if responsible != "" {
-			linked = slices.ContainsFunc(roots(responsible), func(root otlptest.Span) bool { return slices.Equal(stall.Links, []string{root.ID}) })
-		}
-		cause := stall.Attributes["troupe.stall.cause"]
-		gap, agrees := c.saw(stall)
-		if cause == kind.cause {
-			s.t.Logf("%s: %v in trace %s, linked: %t; the client's gap: %v", cause, stall.End.Sub(stall.Start), c.traceID, linked, gap)
-		}
-		if cause == kind.cause && linked && agrees {
-			return stall, true
-		}
+	stalls := traceOf(c.traceID).Named("stall")
+	if len(stalls) == 0 {
+		return otlptest.Span{}, false
 	}
-	return otlptest.Span{}, false
+	stall := slices.MaxFunc(stalls, func(a, b otlptest.Span) int { return cmp.Compare(a.End.Sub(a.Start), b.End.Sub(b.Start)) })
+	linked := len(stall.Links) == 0
+	if responsible != "" {
+		linked = slices.ContainsFunc(roots(responsible), func(root otlptest.Span) bool { return slices.Equal(stall.Links, []string{root.ID}) })
+	}
+	cause := stall.Attributes["troupe.stall.cause"]
+	gap, agrees := c.saw(stall)
+	s.t.Logf("%s: the longest stall is %v by %s, linked: %t; the client's gap: %v", kind.cause, stall.End.Sub(stall.Start), cause, linked, gap)
+	return stall, cause == kind.cause && linked && agrees
 }
 
 func TestEachKindOfStallNamesItsCause(t *testing.T) {
