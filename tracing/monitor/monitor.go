@@ -132,6 +132,8 @@ func Start(config Config) (*Monitor, error) {
 	var export journal.Exporter
 	if m.exporter != nil {
 		export = m.exporter
+	} else if config.EveryTransition {
+		config.Logger.Warn("--trace-transitions does nothing with no collector; give --otlp-traces-endpoint too")
 	}
 	m.journal = journal.New(journal.Config{
 		Model: config.ModelName, StallTime: config.StallTime, SlowTime: config.SlowTime, EveryTransition: config.EveryTransition,
