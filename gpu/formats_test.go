@@ -72,24 +72,30 @@ func floats(values ...float32) testmodel.Tensor {
 
 func TestUnsupportedFormatsAreRefusedFromTheConfigAlone(t *testing.T) {
 	for want, settings := range map[string]string{
-		`"bitsandbytes" is not`:   `{"quant_method": "bitsandbytes"}`,
-		`"mxfp4-pack-quantized"`:  compressedConfig("mxfp4-pack-quantized", `{"num_bits": 4, "type": "float", "group_size": 32}`),
-		"integers of 2 bits":      compressedConfig("pack-quantized", `{"num_bits": 2, "group_size": 32}`),
-		"actorder group":          compressedConfig("pack-quantized", `{"num_bits": 4, "group_size": 32, "actorder": "group"}`),
-		"groups of 12":            compressedConfig("pack-quantized", `{"num_bits": 4, "group_size": 12}`),
-		"block_structure must be": compressedConfig("float-quantized", `{"type": "float", "strategy": "block"}`),
-		"rotates activations":     `{"quant_method": "compressed-tensors", "transform_config": {"config_groups": {"u": {}}}}`,
-		`"sparse-24-bitmask"`:     `{"quant_method": "compressed-tensors", "sparsity_config": {"format": "sparse-24-bitmask"}}`,
-		`"(" is not a regular`:    `{"quant_method": "compressed-tensors", "ignore": ["re:("]}`,
-		`"MXFP8" is not`:          `{"quant_method": "modelopt", "quant_algo": "MXFP8"}`,
-		`"W4A8_AWQ" is not`:       `{"quant_method": "modelopt", "quant_algo": "MIXED_PRECISION", "quantized_layers": {"a": {"quant_algo": "W4A8_AWQ"}}}`,
-		`"e5m2" is not`:           `{"quant_method": "fp8", "fmt": "e5m2"}`,
-		`"gemv" is not`:           `{"quant_method": "awq", "version": "gemv"}`,
-		"desc_act":                `{"quant_method": "gptq", "desc_act": true}`,
-		`"marlin" is not`:         `{"quant_method": "gptq", "checkpoint_format": "marlin"}`,
-		"integers of 3 bits":      `{"quant_method": "gptq", "dynamic": {"+:.*down_proj": {"bits": 3}}}`,
-		`"mx_fp" is not`:          `{"quant_method": "auto-round", "data_type": "mx_fp"}`,
-		"cannot be a JSON string": `{"quant_method": "gptq", "bits": "four"}`,
+		`"bitsandbytes" is not`:    `{"quant_method": "bitsandbytes"}`,
+		`"mxfp4-pack-quantized"`:   compressedConfig("mxfp4-pack-quantized", `{"num_bits": 4, "type": "float", "group_size": 32}`),
+		"integers of 2 bits":       compressedConfig("pack-quantized", `{"num_bits": 2, "group_size": 32}`),
+		"actorder group":           compressedConfig("pack-quantized", `{"num_bits": 4, "group_size": 32, "actorder": "group"}`),
+		"groups of 12":             compressedConfig("pack-quantized", `{"num_bits": 4, "group_size": 12}`),
+		"block_structure must be":  compressedConfig("float-quantized", `{"type": "float", "strategy": "block"}`),
+		"rotates activations":      `{"quant_method": "compressed-tensors", "transform_config": {"config_groups": {"u": {}}}}`,
+		`"sparse-24-bitmask"`:      `{"quant_method": "compressed-tensors", "sparsity_config": {"format": "sparse-24-bitmask"}}`,
+		`"(" is not a regular`:     `{"quant_method": "compressed-tensors", "ignore": ["re:("]}`,
+		`"MXFP8" is not`:           `{"quant_method": "modelopt", "quant_algo": "MXFP8"}`,
+		`"W4A8_AWQ" is not`:        `{"quant_method": "modelopt", "quant_algo": "MIXED_PRECISION", "quantized_layers": {"a": {"quant_algo": "W4A8_AWQ"}}}`,
+		`"e5m2" is not`:            `{"quant_method": "fp8", "fmt": "e5m2"}`,
+		`"gemv" is not`:            `{"quant_method": "awq", "version": "gemv"}`,
+		"desc_act":                 `{"quant_method": "gptq", "desc_act": true}`,
+		`"marlin" is not`:          `{"quant_method": "gptq", "checkpoint_format": "marlin"}`,
+		"integers of 3 bits":       `{"quant_method": "gptq", "dynamic": {"+:.*down_proj": {"bits": 3}}}`,
+		`"mx_fp" is not`:           `{"quant_method": "auto-round", "data_type": "mx_fp"}`,
+		"setting rotation, which":  `{"quant_method": "gptq", "rotation": "hadamard"}`,
+		"setting adapter, which":   `{"quant_method": "gptq", "adapter": {"name": "lora", "rank": 32}}`,
+		"setting rotation_config":  `{"quant_method": "auto-round", "rotation_config": {"block_size": 32}}`,
+		"setting spinquant_config": `{"quant_method": "auto-round", "spinquant_config": {"r4": true}}`,
+		"whose scales divide":      `{"quant_method": "fp8", "weight_block_size": [128, 128], "weight_scale_semantics": "inverse"}`,
+		"a checkpoint for MLX":     `{"group_size": 64, "bits": 4, "mode": "affine"}`,
+		"cannot be a JSON string":  `{"quant_method": "gptq", "bits": "four"}`,
 	} {
 		setup := setupFor(linked(t), 1)
 		setup.DummyWeights = true
@@ -141,6 +147,28 @@ func TestTensorsThatDisagreeWithTheirConfigAreRefused(t *testing.T) {
 	}
 }
 
+// stackExperts joins the int4 experts of the tiny model along a first axis.
+func stackExperts(all tensors) {
+	const experts = 3
+	for stack, modules := range map[string][]string{"gate_up_proj": {"gate_proj", "up_proj"}, "down_proj": {"down_proj"}} {
+		for _, suffix := range []string{"_packed", "_scale"} {
+			var stacked testmodel.Tensor
+			for expert := range experts {
+				for _, module := range modules {
+					part := all[fmt.Sprintf("%sexperts.%d.%s.weight%s", tinyLayer, expert, module, suffix)]
+					stacked.DType = part.DType
+					stacked.Shape = []int{experts, len(modules) * part.Shape[0], part.Shape[1]}
+					stacked.Data = append(stacked.Data, part.Data...)
+				}
+			}
+			all[tinyLayer+"experts."+stack+suffix] = stacked
+		}
+	}
+	maps.DeleteFunc(all, func(name string, _ testmodel.Tensor) bool {
+		return strings.Contains(name, ".experts.") && strings.Contains(name, ".weight")
+	})
+}
+
 // Each of these differs from a checkpoint of the makers only in how it says the same thing.
 func TestOtherSpellingsOfAFormatGiveTheSameLogits(t *testing.T) {
 	unchanged := func(tensors) {}
@@ -150,8 +178,12 @@ func TestOtherSpellingsOfAFormatGiveTheSameLogits(t *testing.T) {
 		// settings replaces the quantization_config, unless it is empty. It goes to file if that is named.
 		settings, file string
 	}{
-		"only hf_quant_config.json": {"modelopt-nvfp4", unchanged, "null", ""},
-		"experts under moe":         {"modelopt-nvfp4", func(all tensors) { rename(all, ".experts.", ".moe.experts.") }, "", ""},
+		"only hf_quant_config.json":                   {"modelopt-nvfp4", unchanged, "null", ""},
+		"no quant_method beside hf_quant_config.json": {"modelopt-nvfp4", unchanged, `{"quant_algo": "NVFP4"}`, ""},
+		"stacked experts":                             {"compressed-int4", stackExperts, "", ""},
+		"overlapping overrides, of which the first counts": {"gptq-int4", unchanged,
+			`{"quant_method": "gptq", "rotation": null, "dynamic": {"model.*": {"group_size": 32}, "+:.*_proj": {"bits": 8}}}`, ""},
+		"experts under moe": {"modelopt-nvfp4", func(all tensors) { rename(all, ".experts.", ".moe.experts.") }, "", ""},
 		"mixed precision": {"modelopt-fp8", unchanged, `{"quant_method": "modelopt", "quant_algo": "mixed_precision",
 			"quantized_layers": {"model.language_model.layers.0": {"quant_algo": "fp8"}}}`, ""},
 		"fp8 by tensor":        {"modelopt-fp8", unchanged, `{"quant_method": "fp8", "activation_scheme": "static"}`, ""},
@@ -188,6 +220,28 @@ func TestAQuantizationConfigOverPlainWeightsIsReported(t *testing.T) {
 	withQuantization(t, dir, `{"quant_method": "awq"}`)
 	if notices := must(gpu.Inspect(setupFor(dir, 1))).Notices; len(notices) != 1 || !strings.Contains(notices[0], "no weight there is quantized") {
 		t.Errorf("the notices are %q", notices)
+	}
+}
+
+func TestAnUnquantizedQATCheckpointIsPlain(t *testing.T) {
+	setup := setupFor(linked(t), 1)
+	withQuantization(t, setup.ModelDir, `{"quant_type": "q4_0"}`)
+	setup.Quantization = messages.FP8
+	if m, err := gpu.Inspect(setup); err != nil || len(m.Notices) > 0 {
+		t.Errorf("got %v, and the notices %q", err, m.Notices)
+	}
+}
+
+func TestAnAdapterIsReported(t *testing.T) {
+	beside, alone := linked(t), t.TempDir()
+	for _, dir := range []string{beside, alone} {
+		replaceFile(t, filepath.Join(dir, "adapter_config.json"), `{"peft_type": "LORA"}`)
+	}
+	if notices := must(gpu.Inspect(setupFor(beside, 1))).Notices; len(notices) != 1 || !strings.Contains(notices[0], "the base weights are served") {
+		t.Errorf("the notices are %q", notices)
+	}
+	if _, err := gpu.Inspect(setupFor(alone, 1)); err == nil || !strings.Contains(err.Error(), "has only an adapter") {
+		t.Errorf("an adapter alone gave %v", err)
 	}
 }
 
@@ -345,4 +399,31 @@ func TestThe12BIsServedWholeAndAsText(t *testing.T) {
 	if m := must(gpu.Inspect(setupFor(asInTransformers, 1))); m.Vision == nil || len(m.Notices) > 0 {
 		t.Errorf("with the names of transformers' modules the model is %+v", m)
 	}
+}
+
+// It is the only module of any model that has a bias.
+func TestThe12BsPatchLayerMayBeQuantized(t *testing.T) {
+	const weight = "model.vision_embedder.patch_dense.weight"
+	whole := generated(t, testmodel.Small12B).Model
+	var rounded []float32
+	quantized := edited(t, whole, func(all tensors) {
+		plain := all[weight]
+		rounded = make([]float32, len(plain.Data)/2)
+		ops.Decode(rounded, plain.Data, ops.BF16)
+		elements := make([]byte, len(rounded))
+		scale := ops.Quantize(elements, rounded)
+		for i, element := range elements {
+			rounded[i] = ops.FromFP8(element) * scale
+		}
+		all[weight] = testmodel.Tensor{DType: "F8_E4M3", Shape: plain.Shape, Data: elements}
+		all[weight+"_scale"] = floats(scale)
+	})
+	withQuantization(t, quantized, `{"quant_method": "fp8"}`)
+	dequantized := edited(t, whole, func(all tensors) {
+		all[weight] = testmodel.Tensor{DType: "F32", Shape: all[weight].Shape, Data: ops.BytesOf(rounded)}
+	})
+	j := job{Model: whole, Tokens: randomTokens(1, 20), Positions: []int{19}}
+	j.addImage(2, 2, 2)
+	want := reference{Values: j.inTroupe(t, setupFor(dequantized, 1))["soft"], BFloat16Error: 0.02}
+	want.check(t, "soft tokens", j.inTroupe(t, setupFor(quantized, 1))["soft"])
 }

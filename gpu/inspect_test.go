@@ -116,7 +116,7 @@ func TestInspectRefusesByName(t *testing.T) {
 		"outside the model's folder":      edit("model.safetensors.index.json", shard, "../"+shard),
 		`"mamba" is not supported`:        edit("config.json", `"gemma4"`, `"mamba"`),
 		"may change only head_dim":        edit("config.json", `"global_head_dim": 512`, `"per_layer_config": {"2": {"intermediate_size": 8}}`),
-		`quant_method "" is not`:          edit("config.json", `"audio_config": null`, `"quantization_config": {}`),
+		"has no quant_method":             edit("config.json", `"audio_config": null`, `"quantization_config": {}`),
 		"but config.json implies":         edit("config.json", `"intermediate_size": 768`, `"intermediate_size": 512`),
 		"lack the tensor":                 edit("config.json", `"attention_k_eq_v": true`, `"attention_k_eq_v": false`),
 		"lack the tensor lm_head.weight":  edit("config.json", "\n  \"tie_word_embeddings\": true", `"tie_word_embeddings": false`),

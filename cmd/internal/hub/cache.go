@@ -22,7 +22,7 @@ var settingsFiles = []string{
 	"config.json", "generation_config.json", "processor_config.json", "preprocessor_config.json",
 	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
 	"added_tokens.json", "additional_chat_templates/default.jinja", "additional_chat_templates/tool_use.jinja",
-	"hf_quant_config.json", "quantize_config.json", "quant_config.json",
+	"hf_quant_config.json", "quantize_config.json", "quant_config.json", "adapter_config.json",
 }
 
 func (r repository) snapshotDir(commit string) string {

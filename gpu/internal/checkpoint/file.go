@@ -34,7 +34,7 @@ func openRegular(path string) (*os.File, int64, error) {
 
 // ReadJSON reads a settings file as editors and Python write it, and returns it
 // in the form that encoding/json expects: with no byte-order mark, and with
-// whole numbers such as 4096.0 and 1e4 spelled as integers.
+// whole numbers such as 4096.0 and 1e4 spelled as integers. Keys keep their order.
 func ReadJSON(path string) (json.RawMessage, error) {
 	file, size, err := openRegular(path)
 	if err != nil {
@@ -47,11 +47,42 @@ func ReadJSON(path string) (json.RawMessage, error) {
 	if err = errors.Join(err, file.Close()); err != nil {
 		return nil, err
 	}
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	var object map[string]any
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &object); err != nil {
+	if err := json.Unmarshal(data, &object); err != nil {
 		return nil, fmt.Errorf("%s is not a JSON object (%w); mend it or download it again", path, err)
 	}
-	return json.Marshal(object)
+	return withGoNumbers(data)
+}
+
+// withGoNumbers returns valid JSON in its compact form, with each number as Go spells it.
+func withGoNumbers(data []byte) (json.RawMessage, error) {
+	var respelled []byte
+	copied := 0
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	for {
+		start := decoder.InputOffset()
+		token, err := decoder.Token()
+		if errors.Is(err, io.EOF) {
+			return json.Marshal(json.RawMessage(append(respelled, data[copied:]...)))
+		}
+		if err != nil {
+			return nil, err
+		}
+		number, isNumber := token.(float64)
+		if !isNumber {
+			continue
+		}
+		spelling, err := json.Marshal(number)
+		if err != nil {
+			return nil, err
+		}
+		// A separator may lie between the last token and this one.
+		first := int(start) + bytes.IndexAny(data[start:], "-0123456789")
+		respelled = append(respelled, data[copied:first]...)
+		respelled = append(respelled, spelling...)
+		copied = int(decoder.InputOffset())
+	}
 }
 
 // Configs remembers settings files by path, as [messages.Setup.Configs] does. The

@@ -32,15 +32,27 @@ type config struct {
 func readConfig(files checkpoint.Configs, dir string) (*config, error) {
 	c := &config{path: filepath.Join(dir, "config.json"), files: files}
 	var err error
-	if c.raw, err = files.Read(c.path); errors.Is(err, fs.ErrNotExist) {
+	c.raw, err = files.Read(c.path)
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && hasAdapter(files, dir):
+		return nil, fmt.Errorf("%s has only an adapter, and troupe loads none; merge it into its base model's weights, and serve those", dir)
+	case missing:
 		return nil, fmt.Errorf("%s has no config.json; name a model folder in the Hugging Face format", dir)
-	} else if err != nil {
+	case err != nil:
 		return nil, err
 	}
 	if err := decode(c.raw, c); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.path, err)
 	}
 	return c, nil
+}
+
+// adapterFile describes a LoRA adapter, which transformers applies over the folder's weights.
+const adapterFile = "adapter_config.json"
+
+func hasAdapter(files checkpoint.Configs, dir string) bool {
+	_, err := files.Read(filepath.Join(dir, adapterFile))
+	return err == nil
 }
 
 func decode[T any](raw json.RawMessage, value *T) error {

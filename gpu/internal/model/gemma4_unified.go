@@ -45,9 +45,11 @@ func buildEmbedder(b builder, file *config, text *gemmaConfig) (*Tower, *message
 		projection = projection.in("multimodal_embedder")
 	}
 	side := c.PatchPixels * c.PoolPatches
+	dense := patches.weight("patch_dense", c.Hidden, 3*side*side)
+	dense.Biased = true
 	e := &embedder{
 		pixelNorm:  patches.layerNorm("patch_ln1", 3*side*side),
-		input:      patches.linear("patch_dense", c.Hidden, 3*side*side),
+		input:      patches.fused(ops.ForLinear, dense),
 		patchNorm:  patches.layerNorm("patch_ln2", c.Hidden),
 		places:     patches.matrix(ops.ForTable, patches.tensor("pos_embedding", c.SidePatches, 2, c.Hidden)),
 		placedNorm: patches.layerNorm("pos_norm", c.Hidden),

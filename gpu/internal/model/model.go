@@ -72,6 +72,9 @@ func Build(setup messages.Setup, rank int, set *weights.Set, pool ops.Addr) (*Mo
 	if b.contents, err = readContents(&setup, b.dir); err != nil {
 		return nil, err
 	}
+	if hasAdapter(setup.Configs, b.dir) {
+		b.notice(b.dir + " has an " + adapterFile + ", but troupe loads no adapters; the base weights are served. Merge the adapter into them to use it")
+	}
 	m, err := build(b, c)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.path, err)

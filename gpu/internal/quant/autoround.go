@@ -3,7 +3,6 @@ package quant
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,14 +24,10 @@ func parseAutoRound(raw json.RawMessage) (chooser, error) {
 		Packing    string `json:"packing_format"`
 		OldPacking string `json:"backend"`
 		// Extra is by a module's path, or by an expression that occurs in it.
-		Extra    map[string]json.RawMessage `json:"extra_config"`
-		Rotation map[string]json.RawMessage `json:"rotation_config"`
+		Extra map[string]json.RawMessage `json:"extra_config"`
 	}{autoRoundSettings: autoRoundSettings{Bits: 4, GroupSize: 128, Symmetric: true}}
 	if err := decode(raw, &c); err != nil {
 		return nil, err
-	}
-	if len(c.Rotation) > 0 {
-		return nil, errors.New("a rotation_config, which rotates activations, is not supported")
 	}
 	packing := cmp.Or(c.Packing, c.OldPacking, "auto")
 	usual, err := c.scheme(packing)

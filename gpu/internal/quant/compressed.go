@@ -21,9 +21,6 @@ type compressedConfig struct {
 	Sparsity struct {
 		Format string `json:"format"`
 	} `json:"sparsity_config"`
-	Transforms struct {
-		Groups map[string]json.RawMessage `json:"config_groups"`
-	} `json:"transform_config"`
 }
 
 // compressedGroup is the settings of the modules that match its targets.
@@ -54,9 +51,6 @@ func parseCompressed(raw json.RawMessage) (chooser, error) {
 	}
 	if c.Sparsity.Format != "" && c.Sparsity.Format != "dense" {
 		return nil, fmt.Errorf("the sparse format %q is not supported", c.Sparsity.Format)
-	}
-	if len(c.Transforms.Groups) > 0 {
-		return nil, errors.New("a transform_config, which rotates activations, is not supported")
 	}
 	schemes := map[string]*scheme{}
 	for _, name := range slices.Sorted(maps.Keys(c.Groups)) {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"troupe/gpu/internal/checkpoint"
 	"troupe/gpu/internal/ops"
 	"troupe/messages"
@@ -74,7 +76,7 @@ var sideFiles = []struct{ name, method string }{
 	{"quant_config.json", "awq"},
 }
 
-// Read returns the config of the model in dir, or nil if it has none.
+// Read returns the config of the model in dir, or nil if it is not quantized.
 func Read(files checkpoint.Configs, dir string) (*Config, error) {
 	var model struct {
 		Settings *json.RawMessage `json:"quantization_config"`
@@ -87,9 +89,22 @@ func Read(files checkpoint.Configs, dir string) (*Config, error) {
 	if err := checkpoint.DecodeJSON(files, path, &model); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if settings := cmp.Or(model.Settings, model.Text.Settings, model.OldName); settings != nil {
+	settings := cmp.Or(model.Settings, model.Text.Settings, model.OldName)
+	if settings != nil && gjson.GetBytes(*settings, "quant_method").Exists() {
 		return parse(path, *settings, "")
 	}
+	if c, err := readSideFile(files, dir); c != nil || err != nil {
+		return c, err
+	}
+	// Google's unquantized QAT checkpoints note only the format that they were trained for.
+	if settings == nil || gjson.GetBytes(*settings, "quant_type").String() == "q4_0" {
+		return nil, nil
+	}
+	return nil, fmt.Errorf("%s: the quantization_config has no quant_method, as in a checkpoint for MLX; %s", path, useAnotherMethod())
+}
+
+// readSideFile returns nil if dir has none of [sideFiles].
+func readSideFile(files checkpoint.Configs, dir string) (*Config, error) {
 	for _, side := range sideFiles {
 		path := filepath.Join(dir, side.name)
 		settings, err := files.Read(path)
@@ -127,14 +142,38 @@ func parse(path string, settings json.RawMessage, impliedMethod string) (*Config
 	c := &Config{Method: strings.ToLower(cmp.Or(named.Method, impliedMethod)), path: path}
 	family, known := methods[c.Method]
 	if !known {
-		return nil, fmt.Errorf("%s: the quant_method %q is not supported; use a checkpoint that is not quantized, or one in %s",
-			path, c.Method, strings.Join(slices.Sorted(maps.Keys(methods)), ", "))
+		return nil, fmt.Errorf("%s: the quant_method %q is not supported; %s", path, c.Method, useAnotherMethod())
 	}
 	var err error
-	if c.choose, err = family.parse(settings); err != nil {
+	c.choose, err = family.parse(settings)
+	if err = cmp.Or(checkRunTimeSteps(settings), err); err != nil {
 		return nil, fmt.Errorf("%s: %s: %w; use another checkpoint of the model", path, c.Method, err)
 	}
 	return c, nil
+}
+
+func useAnotherMethod() string {
+	return "use a checkpoint that is not quantized, or one in " + strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
+}
+
+// runTimeSteps are the settings by which a writer asks for more than a product with the
+// weights. The tensors of such a checkpoint look like those of any other.
+var runTimeSteps = []struct{ path, effect string }{
+	{"transform_config.config_groups", "rotates activations"}, // compressed-tensors
+	{"rotation", "rotates activations"},                       // GPTQModel
+	{"adapter", "adds a low-rank product"},                    // GPTQModel
+	{"rotation_config", "rotates activations"},                // AutoRound
+	{"spinquant_config", "rotates activations"},               // AutoRound
+}
+
+func checkRunTimeSteps(settings json.RawMessage) error {
+	for _, step := range runTimeSteps {
+		value := gjson.GetBytes(settings, step.path+"|@ugly")
+		if !slices.Contains([]string{"", "null", "false", `""`, "{}", "[]"}, value.Raw) {
+			return fmt.Errorf("the setting %s, which %s, is not supported", step.path, step.effect)
+		}
+	}
+	return nil
 }
 
 func decode[T any](raw json.RawMessage, value *T) error {

@@ -19,6 +19,8 @@ type Module struct {
 	Stacked, Expert int
 	// Embedding says that it is a table of inputs, and no linear layer.
 	Embedding bool
+	// Biased says that the model reads the module's bias itself.
+	Biased bool
 }
 
 // Path returns the name by which configs know the module.

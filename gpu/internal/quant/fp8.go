@@ -16,12 +16,17 @@ func parseFP8(raw json.RawMessage) (chooser, error) {
 		Block        []int    `json:"weight_block_size"`
 		Ignored      []string `json:"ignored_layers"`
 		NotConverted []string `json:"modules_to_not_convert"`
+		// Semantics is set only by GPTQModel, whose tensors have the usual names.
+		Semantics string `json:"weight_scale_semantics"`
 	}
 	if err := decode(raw, &c); err != nil {
 		return nil, err
 	}
 	if cmp.Or(c.Format, "e4m3") != "e4m3" {
 		return nil, fmt.Errorf("the fmt %q is not supported, only e4m3", c.Format)
+	}
+	if c.Semantics != "" {
+		return nil, fmt.Errorf("GPTQModel's FP8, whose scales divide (weight_scale_semantics %q), is not supported", c.Semantics)
 	}
 	s := fp8(all, all)
 	if c.Block != nil {

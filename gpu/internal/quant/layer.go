@@ -53,7 +53,9 @@ func (c *Config) Open(weights *checkpoint.Checkpoint, m Module) (*Layer, error) 
 	l := &Layer{scheme: *s, module: m}
 	f := &finder{Module: m, weights: weights}
 	s.read(f, l)
-	f.expectZeros(l, m.Path()+".bias")
+	if !m.Biased {
+		f.expectZeros(l, m.Path()+".bias")
+	}
 	l.Tensors = f.found
 	return l, f.err
 }

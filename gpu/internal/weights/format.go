@@ -133,7 +133,10 @@ func (e *entry) openQuantized(f *folder, module quant.Module) error {
 // module returns the module that p is a block of. A piece of stacked experts lies within one of them.
 func (p Piece) module(use ops.Use) quant.Module {
 	whole := Whole(p.Dir, p.Name, p.Shape...)
-	m := quant.Module{Weight: p.Name, Rows: whole.Rows.Count, Cols: whole.Cols.Count, Embedding: use == ops.ForTable && p.Name != HeadName}
+	m := quant.Module{
+		Weight: p.Name, Rows: whole.Rows.Count, Cols: whole.Cols.Count,
+		Embedding: use == ops.ForTable && p.Name != HeadName, Biased: p.Biased,
+	}
 	if use == ops.ForExperts && len(p.Shape) == 3 {
 		m.Stacked = p.Shape[0]
 		m.Rows = p.Shape[1]

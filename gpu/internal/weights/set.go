@@ -30,6 +30,8 @@ type Piece struct {
 	// Owner tells apart the checkpoints of one Set, whose tensors may share names.
 	// Unlike Dir, it is the same on every machine.
 	Owner string
+	// Biased marks the weight of a module whose bias the model asks for too.
+	Biased bool
 }
 
 // Whole returns all of a tensor.
