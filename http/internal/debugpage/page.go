@@ -2,7 +2,7 @@ package debugpage
 
 import (
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
 	"fmt"
 	"strings"
@@ -15,8 +15,11 @@ var (
 	markup string
 	//go:embed page.css
 	style string
-	//go:embed page.js
-	script string
+	//go:embed script
+	scriptFiles embed.FS
+
+	// script is the files in one piece. The last one starts the page.
+	script = joinScripts("dom", "words", "links", "overview", "charts", "incidents", "requests", "timeline", "poll")
 
 	document = strings.NewReplacer(
 		"<!--style-->", "<style>"+style+"</style>",
@@ -32,6 +35,18 @@ func Page(c echo.Context, status int) error {
 	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, policy)
 	c.Response().Header().Set(echo.HeaderCacheControl, "no-store")
 	return c.HTML(status, document)
+}
+
+func joinScripts(names ...string) string {
+	parts := []string{`"use strict";`}
+	for _, name := range names {
+		source, err := scriptFiles.ReadFile("script/" + name + ".js")
+		if err != nil {
+			panic(err)
+		}
+		parts = append(parts, string(source))
+	}
+	return strings.Join(parts, "\n")
 }
 
 func digest(source string) string {
