@@ -50,8 +50,12 @@ func packStrip(strip vector.Strip, rows ops.QuantizedRows) {
 			copyStrided(chunk[strip.HeaderBytes()-stripRows:], 1, rows.GroupZeros[group:], groups, rows.Rows)
 		}
 		lines := chunk[strip.HeaderBytes():]
-		for line := range strip.Lines(min(strip.Groups.Cols, rows.Cols-first)) {
-			copyStrided(lines[line*stripRows:], 1, rows.Elements[strip.Lines(first)+line:], rowBytes, rows.Rows)
+		for top := 0; top < rows.Rows; top += vector.PanelWidth {
+			place, stride := strip.PanelInLine(top / vector.PanelWidth)
+			elements := rows.Elements[top*rowBytes+strip.Lines(first):]
+			for line := range strip.Lines(min(strip.Groups.Cols, rows.Cols-first)) {
+				copyStrided(lines[line*stripRows+place:], stride, elements[line:], rowBytes, min(vector.PanelWidth, rows.Rows-top))
+			}
 		}
 	}
 }

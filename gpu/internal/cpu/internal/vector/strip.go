@@ -14,7 +14,8 @@ const StripWidth = 4 * PanelWidth
 //	a zero for each output, of one byte, if the format has them
 //	lines of one byte for each output, which holds one element or two of four bits
 //
-// A weight is element·scale − zero·scale in float32. Row scales are left to the caller.
+// [Strip.PanelInLine] gives the order of a line's bytes. A weight is element·scale − zero·scale
+// in float32. Row scales are left to the caller.
 type Strip struct {
 	// Elements is the format of an element.
 	Elements ops.DType
@@ -36,6 +37,16 @@ func (s *Strip) HeaderBytes() int {
 // Lines returns the number of lines that hold some columns.
 func (s *Strip) Lines(cols int) int { return cols * s.Elements.Bits() / 8 }
 
+// PanelInLine returns where a line has a panel's first output, and how far apart it has the
+// others. With four bits the panels are interleaved, so that a kernel can load a word into
+// each lane and take one panel from each of its bytes.
+func (s *Strip) PanelInLine(panel int) (first, stride int) {
+	if s.Elements.Bits() == 4 {
+		return panel, StripWidth / PanelWidth
+	}
+	return panel * PanelWidth, 1
+}
+
 // Bytes returns the size of the chunks that hold the first cols columns.
 func (s *Strip) Bytes(cols int) int {
 	chunks := (cols + s.Groups.Cols - 1) / s.Groups.Cols
@@ -44,7 +55,8 @@ func (s *Strip) Bytes(cols int) int {
 
 // stripKernels is one instruction set's code for one format of elements.
 type stripKernels struct {
-	// expand writes the weights to out, and multiply adds their products with x to out.
+	// expand writes the weights to out, and multiply sums their products with x in out,
+	// which starts as zeros.
 	expand, multiply func(args stripArgs)
 }
 
@@ -133,8 +145,12 @@ func (s *Strip) expandGo(out []float32, cols int) {
 			line := chunk[s.HeaderBytes()+s.Lines(col)*StripWidth:][:StripWidth]
 			shift, mask := col*bits%8, uint8(1<<bits-1)
 			weights := out[(first+col)*StripWidth:][:StripWidth]
-			for i, packed := range line {
-				weights[i] = values[packed>>shift&mask]*scales[i] - offsets[i]
+			for panel := range StripWidth / PanelWidth {
+				place, stride := s.PanelInLine(panel)
+				for i := panel * PanelWidth; i < (panel+1)*PanelWidth; i++ {
+					weights[i] = values[line[place]>>shift&mask]*scales[i] - offsets[i]
+					place += stride
+				}
 			}
 		}
 	}

@@ -7,7 +7,8 @@
 //
 // The file that includes this defines LANES, the float32 values in a register; EACH,
 // which applies an operation to each register's worth of outputs and to its sum; the
-// registers below; and U4VALUES and FP4VALUES, which turn FIRST and SECOND into floats.
+// registers below; NIBBLES, which puts a line's two columns in the lowest four bits of FIRST
+// and SECOND; and U4VALUES and FP4VALUES, which turn those bits into floats.
 //
 //	FIRST, SECOND    the weights of a line's two columns; FIRSTHALF is half of FIRST
 //	SCALE, OFFSET    what a weight is multiplied by, and then lessened by
@@ -50,7 +51,6 @@ GLOBL halfFields<>(SB), RODATA|NOPTR, $32
 // These leave the weights of a line in FIRST, and with four bits also in SECOND.
 #define SCALEONE(i) VMOVUPS SCALES(i), SCALE; VMOVUPS OFFSETS(i), OFFSET; VFMSUB213PS OFFSET, SCALE, FIRST
 #define SCALETWO(i) SCALEONE(i); VFMSUB213PS OFFSET, SCALE, SECOND
-#define NIBBLES(i) VPMOVZXBD (LANES*i)(BX), FIRST; VPSRLD $4, FIRST, SECOND
 #define U4WEIGHTS(i) NIBBLES(i); U4VALUES; SCALETWO(i)
 #define FP4WEIGHTS(i) NIBBLES(i); FP4VALUES; SCALETWO(i)
 #define U8WEIGHTS(i) WIDENU8(i); SCALEONE(i)
@@ -78,8 +78,9 @@ GLOBL halfFields<>(SB), RODATA|NOPTR, $32
 #define LOADSUM(i, sum) VMOVUPS (4*LANES*i)(DI), sum
 #define STORESUM(i, sum) VMOVUPS sum, (4*LANES*i)(DI)
 
-// CHUNKS applies LINE(OP) to every line. The cases of the scales' format are as in ops.DType.
-#define CHUNKS(LINE, OP) \
+// EACHCHUNK begins the loop over chunks: it reads a header, and leaves BX at the first line.
+// The cases of the scales' format are as in ops.DType.
+#define EACHCHUNK \
 	MOVQ         args_x+8(FP), SI;            \
 	MOVQ         args_data+16(FP), BX;        \
 	MOVQ         args_lines+24(FP), DX;       \
@@ -119,15 +120,19 @@ lines:                                        \
 	MOVQ         args_chunkLines+32(FP), CX;  \
 	CMPQ         DX, CX;                      \
 	CMOVQLT      DX, CX;                      \
-	SUBQ         CX, DX;                      \
-	PCALIGN      $32;                         \
-line:                                         \
-	PREFETCHT0   AHEAD(BX);                   \
-	LINE(OP);                                 \
-	ADDQ         $64, BX;                     \
-	DECQ         CX;                          \
-	JNZ          line;                        \
-	TESTQ        DX, DX;                      \
+	SUBQ         CX, DX
+
+// CHUNKS applies LINE(OP) to every line.
+#define CHUNKS(LINE, OP) \
+	EACHCHUNK;              \
+	PCALIGN      $32;       \
+line:                       \
+	PREFETCHT0   AHEAD(BX); \
+	LINE(OP);               \
+	ADDQ         $64, BX;   \
+	DECQ         CX;        \
+	JNZ          line;      \
+	TESTQ        DX, DX;    \
 	JNZ          chunk
 
 // EXPAND and MULTIPLY are the bodies of the kernels. Each needs a frame of 576 bytes.

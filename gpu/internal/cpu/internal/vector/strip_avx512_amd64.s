@@ -15,6 +15,8 @@
 #define TABLE Z14
 #define SPARE Z15
 
+#define NIBBLES(i) VMOVUPS (BX), SECOND; VPSRLD $(8*i), SECOND, FIRST; VPSRLD $4, FIRST, SECOND
+
 // The low four bits of each lane choose from the sixteen values of the format.
 #define U4VALUES VPERMPS TABLE, FIRST, FIRST; VPERMPS TABLE, SECOND, SECOND
 #define FP4VALUES U4VALUES
