@@ -31,21 +31,20 @@ type tally struct {
 	sameKind, same int
 }
 
-// TestReplaysReachThePlantedBugs replays from an epoch's start, which must be exact, and from
-// mid-epoch with segments of a few dozen steps. Without the bug every replay must be clean.
+// TestReplaysReachThePlantedBugs replays from an epoch's start, and from mid-epoch with
+// segments of a few dozen steps. Even the first may miss a crash that needed a panic of the
+// simulator's, or a colliding hash in the snapshot. Without the bug every replay must be clean.
 func TestReplaysReachThePlantedBugs(t *testing.T) {
-	const shortSegment = 400
-	bugs := planted.ViolationsOfSchedulerAndCache()
-	crashes := 5
 	if testing.Short() {
-		bugs = bugs[:1]
+		t.Skip("it takes minutes")
 	}
+	const shortSegment = 400
 	program := planted.Build(t, "./testdata/replays")
 	var fromStart, fromMidEpoch tally
-	for _, bug := range bugs {
+	for _, bug := range planted.ViolationsOfSchedulerAndCache() {
 		t.Run(bug.Name, func(t *testing.T) {
-			exact := replayCrashes(t, program, bug, crashes, tape.SegmentUnits, &fromStart)
-			near := replayCrashes(t, program, bug, crashes, shortSegment, &fromMidEpoch)
+			exact := replayCrashes(t, program, bug, tape.SegmentUnits, &fromStart)
+			near := replayCrashes(t, program, bug, shortSegment, &fromMidEpoch)
 			t.Logf("from an epoch's start %+v, from mid-epoch %+v", exact, near)
 			if exact.sameKind == 0 {
 				t.Error("no replay reached it")
@@ -53,12 +52,16 @@ func TestReplaysReachThePlantedBugs(t *testing.T) {
 		})
 	}
 	t.Logf("from an epoch's start %+v, from mid-epoch %+v", fromStart, fromMidEpoch)
+	if fromStart.same < fromStart.crashes*95/100 || fromMidEpoch.sameKind < fromMidEpoch.crashes*80/100 {
+		t.Error("too few came again")
+	}
 }
 
 // replayCrashes adds its result to total.
-func replayCrashes(t *testing.T, program string, bug planted.Bug, crashes, segmentUnits int, total *tally) (result tally) {
+func replayCrashes(t *testing.T, program string, bug planted.Bug, segmentUnits int, total *tally) (result tally) {
+	const seeds, crashes = 60, 5
 	folder := t.TempDir()
-	search := exec.Command(program, "-report="+bug.Report, "-save="+folder, fmt.Sprint("-seeds=", 60),
+	search := exec.Command(program, "-report="+bug.Report, "-save="+folder, fmt.Sprint("-seeds=", seeds),
 		fmt.Sprint("-requests=", quickRequests), fmt.Sprint("-crashes=", crashes),
 		fmt.Sprint("-segment=", segmentUnits), fmt.Sprint("-mid-epoch=", segmentUnits != tape.SegmentUnits))
 	search.Env = append(os.Environ(), planted.Variable+"="+bug.Name, fmt.Sprint("GOGC=", gcPercent))
@@ -89,6 +92,9 @@ func replayCrashes(t *testing.T, program string, bug planted.Bug, crashes, segme
 // weeks of serving, which makes them as hard to compress as they can be.
 func TestABusyServersRecordingIsSmall(t *testing.T) {
 	const leastBlocks, mostBytes = 200_000, 19 << 20 // The story takes less than the other MiB.
+	if testing.Short() {
+		t.Skip("filling the tape takes half a minute")
+	}
 	recording := recordBusyServer(t)
 	dice := rand.New(rand.NewPCG(1, 2))
 	pages := [messages.Tiers][]int{dice.Perm(recording.Cache.Pages[messages.Device]), dice.Perm(recording.Cache.Pages[messages.Host])}
@@ -123,11 +129,11 @@ func TestABusyServersRecordingIsSmall(t *testing.T) {
 }
 
 func recordBusyServer(t *testing.T) *tape.Recording {
-	const longPrompts, promptTokens, requests, lastRequests = 240, 5000, 11_500, 500
+	const longPrompts, promptTokens, requests, lastRequests = 280, 5000, 30_000, 500
 	w := newWorld(0, requests)
 	w.setting = setting{Clients: 1, CreditTokens: 64, DraftBudgetTokens: 1024, InlinePercent: 100, Finale: finish, Config: cache.Config{
 		Layout: messages.Layout{PageBytes: 1 << 20, PagesPerBlock: [messages.MaxGroups]int{1, 10}, WindowTokens: 64},
-		Pages:  [messages.Tiers]int{800_000, 300_000}, Ranks: 1, PrefixCaching: true,
+		Pages:  [messages.Tiers]int{1_000_000, 400_000}, Ranks: 1, PrefixCaching: true,
 		MaxStepTokens: 4096, MaxStepRows: 64, DraftTokens: 4, ProgressTokens: 4096,
 	}}
 	runUntil := func(done func() bool) {

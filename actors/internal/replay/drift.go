@@ -14,7 +14,7 @@ import (
 const (
 	mostTries = 200
 	// triedWork bounds the cues and blocks of all tries together.
-	triedWork = 4 << 20
+	triedWork = 3 << 20
 	// catchUpSteps bounds the extra steps for one cue.
 	catchUpSteps = 64
 )

@@ -67,6 +67,10 @@ func provoke(t *testing.T, program string, env []string) (path, cause string) {
 	s := attach(launchCommand(t, command))
 	s.waitReady()
 	s.withHostTier()
+	s.comeBackToOldestPrompt()
+	if !s.violated() {
+		s.post("/v1/completions", body{"prompt": []string{notes(0, 60), notes(0, 80)}, "n": 2, "temperature": 1, "max_tokens": 8}.String())
+	}
 	dice := rand.New(rand.NewPCG(1, 0))
 	for round := 0; round < rounds && !s.violated(); round++ {
 		s.provokeOnce(dice, round)
@@ -84,7 +88,35 @@ func provoke(t *testing.T, program string, env []string) (path, cause string) {
 	return s.download(file), file.Cause
 }
 
+// comeBackToOldestPrompt asks for a prompt again when more and more of it has gone to the
+// host tier. The rest is then the next to be evicted, as in the original bug.
+func (s *server) comeBackToOldestPrompt() {
+	for pushedTokens := 40; pushedTokens <= 240; pushedTokens += 40 {
+		for _, text := range []string{notes(0, 300), notes(1, 300), notes(pushedTokens, pushedTokens), notes(0, 300)} {
+			c := s.open(oneToken(ask(text)))
+			s.await("it has ended", func() bool { return c.ended() || s.violated() })
+			if s.violated() {
+				return
+			}
+		}
+	}
+}
+
+func (c *call) ended() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (s *server) violated() bool { return s.state().Violations > 0 }
+
+var provokingFaults = []cacheFault{
+	injected(messages.FaultTransfer, true), injected(messages.FaultScheduler, true), deviceFault, lastKeepersDeath,
+	{"a worker's death", true, func(s *server) { s.kill(s.state().Workers[0], syscall.SIGKILL) }},
+}
 
 // provokeOnce sends requests that share prefixes and do not all fit, and returns at the first
 // violation. From the fourth round on, a fault that is no violation hits them too.
@@ -101,23 +133,16 @@ func (s *server) provokeOnce(dice *rand.Rand, round int) {
 	}
 	ended := func() (count int) {
 		for _, c := range calls {
-			select {
-			case <-c.done:
+			if c.ended() {
 				count++
-			default:
 			}
 		}
 		return count
 	}
 	s.await("some requests have ended", func() bool { return ended() >= 2 || s.violated() })
 	if round >= calmRounds && !s.violated() {
-		mishaps := []messages.FaultTarget{messages.FaultTransfer, messages.FaultScheduler, messages.FaultDevice, ""}
-		if target := mishaps[round%len(mishaps)]; target != "" {
-			s.fault(messages.Fault{Target: target})
-		} else {
-			s.waitReady()
-			s.kill(s.state().Workers[0], syscall.SIGKILL)
-		}
+		s.waitReady()
+		provokingFaults[round%len(provokingFaults)].cause(s)
 	}
 	s.await("all have ended", func() bool { return ended() == requests || s.violated() })
 }
@@ -126,7 +151,11 @@ func provokingRequest(t testing.TB, dice *rand.Rand) body {
 	request := ask(notes(dice.IntN(6), 300))
 	switch dice.IntN(8) {
 	case 0, 1:
-		request = askAboutSquare(t, 128, 128, color.RGBA{R: uint8(255 * dice.IntN(2)), A: 255})
+		// The image comes last, so that the prompt's last whole block may end inside it.
+		request = askAboutSquare(t, 128, 128, []color.RGBA{red, blue}[dice.IntN(2)])
+		parts := request["messages"].([]body)[0]["content"].([]body)
+		parts[1]["text"] = filler(0, 10*dice.IntN(2))
+		slices.Reverse(parts)
 	case 2:
 		request = ask(fmt.Sprintf("Count from %d to 999.", dice.IntN(3))).with(body{"n": 3, "temperature": 1})
 	case 3:

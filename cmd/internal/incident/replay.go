@@ -14,7 +14,7 @@ func (f *File) Replay() (account string, faulted bool) {
 	var p page
 	p.line("")
 	if !f.Recorded {
-		p.line("Nothing to replay: only a crash of the scheduler or the cache comes with a recording.")
+		p.line("Nothing to replay: the file has no recording, which only a crash of the scheduler or the cache leaves.")
 		return p.String(), false
 	}
 	replayed, err := actors.Replay(f.Recording)
