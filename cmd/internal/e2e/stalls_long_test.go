@@ -220,9 +220,11 @@ func (s *server) tryStall(kind stallKind, attempt int, traceOf func(id string) o
 	return stall, cause == kind.cause && linked && agrees
 }
 
+// The sampler takes nothing here, so the stalled requests and their causes arrive only for being slow.
 func TestEachKindOfStallNamesItsCause(t *testing.T) {
 	collector := otlptest.Start(t)
-	s := startModel(t, miniModel, []string{"OTEL_BSP_SCHEDULE_DELAY=50"}, stallFlags(collector.GRPC)...)
+	env := []string{"OTEL_BSP_SCHEDULE_DELAY=50", "OTEL_TRACES_SAMPLER=always_off"}
+	s := startModel(t, miniModel, env, append(stallFlags(collector.GRPC), "--trace-slow-requests=0.005")...)
 	s.expectStalls(t, func(traceID string) otlptest.Spans {
 		return collector.Spans().Where(func(span otlptest.Span) bool { return span.TraceID == traceID })
 	})

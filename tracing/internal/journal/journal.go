@@ -116,9 +116,7 @@ func (j *Journal) Observe(record *tracing.Record) *Request {
 	case *tracing.Stepped:
 		j.endStep(detail, record.Time)
 	case *tracing.Displaced:
-		if request := j.live[detail.Request]; request != nil && detail.For != 0 {
-			request.displacedFor = j.ownerOf(detail.For)
-		}
+		j.observeDisplaced(detail)
 	case *tracing.Blocks:
 		j.observeBlocks(detail)
 		j.observeAdoption(detail)

@@ -95,7 +95,7 @@ type Request struct {
 	stallCount int
 	// displacedFor is the request for which the scheduler last took its blocks, or nil.
 	displacedFor *owner
-	// blamed is set if a slow request's stall links to it.
+	// blamed is set if a slow request's stall links to it, or may come to.
 	blamed bool
 	// exported is what has left for the collector already.
 	exported exported

@@ -145,6 +145,23 @@ func (g *gap) resume(now time.Time) {
 	}
 }
 
+func (j *Journal) observeDisplaced(detail *tracing.Displaced) {
+	victim := j.live[detail.Request]
+	if victim == nil || detail.For == 0 {
+		return
+	}
+	victim.displacedFor = j.ownerOf(detail.For)
+	// The other may well end before anyone knows how long its victim will wait.
+	j.keepIfSlowAreKept(victim.displacedFor)
+}
+
+// keepIfSlowAreKept spares a request from sampling, so that a slow one's link leads somewhere.
+func (j *Journal) keepIfSlowAreKept(responsible *owner) {
+	if responsible != nil && j.config.SlowTime > 0 && j.live[responsible.number] != nil {
+		j.live[responsible.number].blamed = true
+	}
+}
+
 // interruptGap notes an incident that has touched the request for the first time.
 func (r *Request) interruptGap(incident *Incident, now time.Time) {
 	r.gap.incident = cmp.Or(r.gap.incident, incident)
@@ -167,8 +184,8 @@ func (j *Journal) closeGap(r *Request, now time.Time) {
 	if stall := j.stallOf(r, now); stall != nil {
 		r.NewStall = stall
 		r.keepStall(stall)
-		if stall.owner != nil && j.isSlow(stall.Length) && j.live[stall.owner.number] != nil {
-			j.live[stall.owner.number].blamed = true
+		if j.isSlow(stall.Length) {
+			j.keepIfSlowAreKept(stall.owner)
 		}
 	}
 	for _, incident := range r.gap.heldUp {

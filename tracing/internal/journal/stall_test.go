@@ -248,3 +248,14 @@ func TestASlowRequestAndItsCauseAreImportant(t *testing.T) {
 		}
 	}
 }
+
+func TestARequestThatPreemptsIsImportantIfSlowOnesAre(t *testing.T) {
+	for _, slowTime := range []time.Duration{0, time.Minute} {
+		s := newScene(Config{SlowTime: slowTime})
+		s.engine(&tracing.Displaced{Request: stream, For: other})
+		s.move(other, tracing.Finished, &tracing.Ended{})
+		if s.offered[0].Important != (slowTime > 0) {
+			t.Errorf("with a slow time of %v, its trace is %+v", slowTime, s.offered[0])
+		}
+	}
+}
