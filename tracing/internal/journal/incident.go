@@ -251,7 +251,7 @@ func (i Incident) Report(now time.Time) report.Incident {
 }
 
 func (i Incident) advice() string {
-	const fileBug = "report it with this incident from /debug/incidents and the output of troupe collect-env"
+	const fileBug = "report it with the incident's file, from the debug page or the state folder, and the output of troupe collect-env"
 	switch {
 	case i.outcome == report.Failed && i.scope != tracing.ScopeRequest:
 		return "Recovery gave up. Mend the cause and start troupe again; troupe check tests the hardware and the model."
