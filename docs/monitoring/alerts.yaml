@@ -31,7 +31,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The checker refused a transition on {{ $labels.instance }}"
-          description: The fault was stopped before it took effect, but it is a bug. Report it with /debug/incidents.
+          description: The fault was stopped before it took effect, but it is a bug. Report it with the file of the incident, from the debug page.
       - alert: TroupeRestartingOften
         expr: increase(troupe_restarts_total{scope!="request"}[15m]) > 3
         labels: {severity: warning}
