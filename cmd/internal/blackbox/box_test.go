@@ -44,7 +44,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) suffer() {
-	r.recorder.Commit([]tracing.Record{{Actor: tracing.Request, ID: 1, Detail: &tracing.Incident{Scope: tracing.ScopeRequest}}})
+	_ = r.recorder.Commit([]tracing.Record{{Actor: tracing.Request, ID: 1, Detail: &tracing.Incident{Scope: tracing.ScopeRequest}}})
 }
 
 func TestAFullDiskCostsAWarningAndLeavesNoPart(t *testing.T) {
