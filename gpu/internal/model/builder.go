@@ -58,7 +58,7 @@ func (b builder) spare(modules ...string) {
 
 func (b builder) notice(text string) { *b.notices = append(*b.notices, text) }
 
-// exact returns a builder whose matrices are quantised only if the checkpoint has them so.
+// exact returns a builder whose matrices are quantized only if the checkpoint has them so.
 func (b builder) exact() builder {
 	b.quantizable = false
 	return b

@@ -11,10 +11,14 @@ import (
 
 // autoRoundSettings are those that extra_config may change for some modules.
 type autoRoundSettings struct {
-	Bits      int    `json:"bits"`
-	GroupSize int    `json:"group_size"`
-	Symmetric bool   `json:"sym"`
-	DataType  string `json:"data_type"`
+	// Bits is the width of an element.
+	Bits int `json:"bits"`
+	// GroupSize is the number of columns that share a scale, or -1 for all.
+	GroupSize int `json:"group_size"`
+	// Symmetric says that every zero is the middle of the range.
+	Symmetric bool `json:"sym"`
+	// DataType is int, unless the elements are floats.
+	DataType string `json:"data_type"`
 }
 
 // parseAutoRound reads a config whose tensors are those of GPTQ or of AWQ.

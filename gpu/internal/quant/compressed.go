@@ -15,9 +15,13 @@ import (
 
 // compressedConfig is the quantization_config of compressed-tensors.
 type compressedConfig struct {
-	Format   string                     `json:"format"`
-	Groups   map[string]compressedGroup `json:"config_groups"`
-	Ignore   []string                   `json:"ignore"`
+	// Format is that of the groups that name none.
+	Format string `json:"format"`
+	// Groups is by names that mean nothing.
+	Groups map[string]compressedGroup `json:"config_groups"`
+	// Ignore lists the modules that stay plain, whatever the groups' targets.
+	Ignore []string `json:"ignore"`
+	// Sparsity is empty or dense in a checkpoint that troupe reads.
 	Sparsity struct {
 		Format string `json:"format"`
 	} `json:"sparsity_config"`
@@ -25,17 +29,26 @@ type compressedConfig struct {
 
 // compressedGroup is the settings of the modules that match its targets.
 type compressedGroup struct {
-	Format  string             `json:"format"`
-	Targets []string           `json:"targets"`
+	// Format is the layout of the tensors, such as pack-quantized.
+	Format string `json:"format"`
+	// Targets has paths, classes, and expressions that begin with "re:".
+	Targets []string `json:"targets"`
+	// Weights is nil in a group that quantizes only activations.
 	Weights *compressedWeights `json:"weights"`
 }
 
+// compressedWeights says how a group stores its weights.
 type compressedWeights struct {
-	Bits      int    `json:"num_bits"`
-	Type      string `json:"type"`
-	Symmetric *bool  `json:"symmetric"`
-	Strategy  string `json:"strategy"`
-	GroupSize int    `json:"group_size"`
+	// Bits is the width of an element, 8 unless given.
+	Bits int `json:"num_bits"`
+	// Type is int or float.
+	Type string `json:"type"`
+	// Symmetric is true unless given.
+	Symmetric *bool `json:"symmetric"`
+	// Strategy says which weights share a scale.
+	Strategy string `json:"strategy"`
+	// GroupSize is the number of columns in a group.
+	GroupSize int `json:"group_size"`
 	// Block is [rows, columns], or a string such as "128x128" in old files.
 	Block json.RawMessage `json:"block_structure"`
 	// Order is a string, or a boolean in old files.

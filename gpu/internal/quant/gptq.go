@@ -13,9 +13,13 @@ import (
 
 // gptqSettings are those that a config may change for some modules.
 type gptqSettings struct {
-	Bits            int  `json:"bits"`
-	GroupSize       int  `json:"group_size"`
-	Symmetric       bool `json:"sym"`
+	// Bits is the width of an element.
+	Bits int `json:"bits"`
+	// GroupSize is the number of columns that share a scale, or -1 for all.
+	GroupSize int `json:"group_size"`
+	// Symmetric says that every zero is the middle of the range.
+	Symmetric bool `json:"sym"`
+	// ActivationOrder says that a group's columns are scattered.
 	ActivationOrder bool `json:"desc_act"`
 	// zerosLessOne says that each zero is stored less one, as in the format's first version.
 	zerosLessOne bool

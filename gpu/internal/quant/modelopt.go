@@ -23,9 +23,12 @@ type modelOptConfig struct {
 	Inner *modelOptConfig `json:"quantization"`
 }
 
+// modelOptAlgorithm is the format of a whole checkpoint, or of one module in it.
 type modelOptAlgorithm struct {
-	Name      string `json:"quant_algo"`
-	GroupSize int    `json:"group_size"`
+	// Name is one such as FP8 or NVFP4.
+	Name string `json:"quant_algo"`
+	// GroupSize is the number of columns that share an NVFP4 scale.
+	GroupSize int `json:"group_size"`
 }
 
 func parseModelOpt(raw json.RawMessage) (chooser, error) {
