@@ -5,7 +5,16 @@ from pathlib import Path
 from awq.models._config import AwqConfig
 from awq.modules.linear.gemm import WQLinear_GEMM
 from awq.utils.packing_utils import dequantize_gemm
-from folders import PROJECTION, Maker, Source, Tensors, as_linear, read, round_to_groups, split_experts
+from folders import (
+    PROJECTION,
+    Maker,
+    Source,
+    Tensors,
+    as_linear,
+    read,
+    round_to_groups,
+    split_experts,
+)
 
 BITS, GROUP = 4, 32
 

@@ -7,7 +7,12 @@ import torch
 import transformers
 from compressed_tensors.compressors import BaseCompressor
 from compressed_tensors.compressors.nvfp4.helpers import unpack_fp4_from_uint8
-from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme, dequantize, preset_name_to_scheme
+from compressed_tensors.quantization import (
+    QuantizationArgs,
+    QuantizationScheme,
+    dequantize,
+    preset_name_to_scheme,
+)
 from compressed_tensors.utils.match import match_name
 from datasets import Dataset
 from folders import Maker, Source, Tensors, modules, read

@@ -3,7 +3,16 @@
 from pathlib import Path
 
 import torch
-from folders import PROJECTION, Maker, Source, Tensors, as_linear, read, round_to_groups, split_experts
+from folders import (
+    PROJECTION,
+    Maker,
+    Source,
+    Tensors,
+    as_linear,
+    read,
+    round_to_groups,
+    split_experts,
+)
 from gptqmodel import QuantizeConfig
 from gptqmodel.nn_modules.qlinear.torch import TorchLinear
 from gptqmodel.utils.model import convert_gptq_v2_to_v1_format_module
