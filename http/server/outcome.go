@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -82,7 +81,12 @@ func reasonOf(err error, failure *wire.Error) string {
 			return known.Error()
 		}
 	}
-	return cmp.Or(failure.Reason(), strings.ReplaceAll(string(kindOf(err, failure)), "_", " "))
+	kind := kindOf(err, failure)
+	// vLLM's wording of a context that is too long is mostly values.
+	if kind == report.RefusedLength || failure.Reason() == "" {
+		return strings.ReplaceAll(string(kind), "_", " ")
+	}
+	return failure.Reason()
 }
 
 // kindOf returns the kind of refusal that a failure would be, or "" for an internal error.

@@ -21,6 +21,24 @@ func (f *fixture) halfABody() net.Conn {
 	return conn
 }
 
+func TestARefusalsReasonSaysWhatWasWrongAndQuotesNothing(t *testing.T) {
+	for request, want := range map[string]string{
+		hello + `,"top_p":7`:                                `field=top_p reason="top_p must be from _ to _, not _"`,
+		hello + `,"temperature":"SECRET"`:                   `field=temperature reason="temperature must be a finite number"`,
+		hello + `,"logit_bias":{"SECRET":1}`:                `field=logit_bias reason="logit_bias has the key _"`,
+		hello + `,"structured_outputs":{"regex":"(SECRET"}`: `field=structured_outputs reason="_ cannot be enforced: _"`,
+		`"messages":[{"role":"user","content":[{}]}]`:       `field=messages reason="a part of messages `,
+		`"n":1`: `field=messages reason="messages is required"`,
+	} {
+		f := serve(t, func(s *setup) { s.server.AccessLog = true })
+		f.post(chatPath, request).has(http.StatusBadRequest)
+		f.await("the closing line", func() bool { return strings.Contains(f.log.String(), "outcome=") })
+		if log := f.log.String(); !strings.Contains(log, want) || strings.Contains(log, "SECRET") {
+			t.Errorf("the log lacks %s, or quotes the request:\n%s", want, log)
+		}
+	}
+}
+
 func TestTheRarerEndingsHaveTheirOutcomes(t *testing.T) {
 	chat := func(f *fixture) { f.post(chatPath, hello) }
 	for name, c := range map[string]struct {

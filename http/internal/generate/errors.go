@@ -12,12 +12,14 @@ type RequestError struct {
 	Param string
 	// Message names the cause and the fix.
 	Message string
+	// Format is the message before its values were put in, so it has none of the client's text.
+	Format string
 }
 
 func (e *RequestError) Error() string { return e.Message }
 
 func invalid(param, format string, args ...any) error {
-	return &RequestError{Param: param, Message: fmt.Sprintf(format, args...)}
+	return &RequestError{Param: param, Message: fmt.Sprintf(format, args...), Format: format}
 }
 
 // EngineError means that the engine ended a choice before its answer was whole.

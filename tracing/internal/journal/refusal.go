@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -64,7 +65,7 @@ func (r *Refusal) Span() spans.Span {
 
 func (r *Refusal) summary() Summary {
 	why := r.Reason
-	if r.Field != "" {
+	if !strings.Contains(why, r.Field) {
 		why = r.Field + ": " + why
 	}
 	return Summary{traceID: r.Trace.TraceID, line: report.Request{

@@ -16,8 +16,8 @@ type Error struct {
 	Type    string  `json:"type"`
 	Param   *string `json:"param"`
 	Status  int     `json:"code"`
-	// format is Message before the values were put in.
-	format string
+	// reason is what [Error.Reason] returns.
+	reason string
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -38,7 +38,7 @@ var errorTypes = map[int]string{
 
 // Errorf returns an error with the given status. Param may be empty.
 func Errorf(status int, param, format string, args ...any) *Error {
-	e := &Error{Message: fmt.Sprintf(format, args...), Type: errorTypes[status], Status: status, format: format}
+	e := &Error{Message: fmt.Sprintf(format, args...), Type: errorTypes[status], Status: status, reason: reasonIn(format)}
 	if e.Type == "" {
 		e.Type = http.StatusText(status)
 	}
@@ -66,7 +66,9 @@ func AsError(err error) *Error {
 		return e
 	}
 	if invalid, ok := errors.AsType[*generate.RequestError](err); ok {
-		return Invalid(invalid.Param, "%s", invalid.Message)
+		e := Invalid(invalid.Param, "%s", invalid.Message)
+		e.reason = reasonIn(invalid.Format)
+		return e
 	}
 	if cut, ok := errors.AsType[*generate.EngineError](err); ok && cut.Reason == messages.ReasonAbort {
 		return Errorf(http.StatusServiceUnavailable, "", "%v", err)

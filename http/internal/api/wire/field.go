@@ -97,14 +97,14 @@ func (f *Field) Param() string {
 // the field's path.
 func (f *Field) Fail(format string, args ...any) {
 	if f.body.first == nil {
-		f.body.first = Invalid(f.Param(), "%s %s", f.Path(), fmt.Sprintf(format, args...))
+		f.body.first = Invalid(f.Param(), "%s %s", f.Path(), fmt.Sprintf(format, args...)).about(f, format)
 	}
 }
 
 // Want records that the field has the wrong type.
 func (f *Field) Want(what string) {
 	if f.body.first == nil {
-		f.body.first = malformed(f.Param(), "%s must be %s, not %s", f.Path(), what, describe(f.value))
+		f.body.first = malformed(f.Param(), "%s must be %s, not %s", f.Path(), what, describe(f.value)).about(f, "must be "+what)
 	}
 }
 
@@ -132,7 +132,7 @@ func (f *Field) Set() bool { return !f.value.IsNull() }
 // Required records an error unless the field is set.
 func (f *Field) Required() *Field {
 	if !f.Set() && f.body.first == nil {
-		f.body.first = malformed(f.Param(), "%s is required; add it to the request", f.Path())
+		f.body.first = malformed(f.Param(), "%s is required; add it to the request", f.Path()).about(f, "is required")
 	}
 	return f
 }
