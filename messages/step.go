@@ -129,6 +129,8 @@ type StepDone struct {
 	Rows []RowResult
 	// Elapsed runs from reading the step to writing this.
 	Elapsed time.Duration
+	// Finished is when this was written. It tells a slow step from a front that is slow to read.
+	Finished time.Time
 }
 
 // RowResult is what one row produced.

@@ -261,6 +261,8 @@ type Stepped struct {
 	Tokens int
 	// Elapsed is the time of the whole step.
 	Elapsed time.Duration
+	// Finished is when the last rank had done it, or zero if that is not known.
+	Finished time.Time
 }
 
 // Census is the scheduler's note of its own counts, after each plan.

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"slices"
+	"time"
 
 	"troupe/actors/internal/mail"
 	"troupe/messages"
@@ -20,6 +21,8 @@ type flight struct {
 	reported []bool
 	// result is rank 0's report.
 	result *messages.StepDone
+	// finished is the latest time in the ranks' reports.
+	finished time.Time
 }
 
 func (m *Machine) newStep() *messages.Step {
@@ -48,6 +51,9 @@ func (m *Machine) report(msg mail.StepDone) {
 	}
 	f := m.inFlight[at]
 	f.reported[msg.Rank] = true
+	if msg.Report.Finished.After(f.finished) {
+		f.finished = msg.Report.Finished
+	}
 	if msg.Rank == 0 {
 		f.result = msg.Report
 		m.distrustNonFinite(f)

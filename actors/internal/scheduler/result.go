@@ -11,7 +11,7 @@ import (
 // endStep gives each job of a reported step its result.
 func (m *Machine) endStep(f *flight) {
 	stepped := &tracing.Stepped{
-		Step: f.step.ID, Tokens: f.step.Tokens(), Elapsed: f.result.Elapsed,
+		Step: f.step.ID, Tokens: f.step.Tokens(), Elapsed: f.result.Elapsed, Finished: f.finished,
 		Results: f.result.Rows, Kept: make([]int, len(f.shares)),
 	}
 	for i, s := range f.shares {

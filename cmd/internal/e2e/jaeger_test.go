@@ -69,6 +69,7 @@ func TestJaegerFindsEachRequestsLife(t *testing.T) {
 func TestJaegerFindsEachKindOfStall(t *testing.T) {
 	j := startJaeger(t)
 	start(t, stallFlags(j.otlp)...).expectStalls(t, j.trace)
+	start(t, fewPagesFlags(j.otlp)...).expectStallForPages(j.trace)
 }
 
 func TestJaegerFindsARefusalByItsTraceID(t *testing.T) {

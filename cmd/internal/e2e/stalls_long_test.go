@@ -134,6 +134,12 @@ func stallKinds(t *testing.T, attempt int) []stallKind {
 			s.kill(worker, syscall.SIGCONT)
 			return ""
 		}},
+		{"scheduling", endless, func(s *server, _ *timedStream, _ int) string {
+			s.signal(syscall.SIGSTOP)
+			time.Sleep(500 * time.Millisecond)
+			s.signal(syscall.SIGCONT)
+			return ""
+		}},
 		{"recovery", endless, hangWorker},
 	}
 }
@@ -165,19 +171,21 @@ func hangWorker(s *server, c *timedStream, _ int) string {
 	return debugRoute[[]report.Incident](s, "/debug/incidents")[0].TraceID
 }
 
-// expectStalls causes each kind of stall, and finds it in the collector. A busy machine delays
-// a client by any amount, so each kind gets several attempts to agree with the client's clock.
+// stallAttempts is how often a stall may fail to agree with the client's clock, which a busy
+// machine delays by any amount.
+const stallAttempts = 8
+
+// expectStalls causes each kind of stall, and finds it in the collector.
 func (s *server) expectStalls(t *testing.T, traceOf func(id string) otlptest.Spans) {
-	const attempts = 8
 	found := map[string]otlptest.Span{}
-	for attempt := range attempts {
+	for attempt := range stallAttempts {
 		for _, kind := range stallKinds(t, attempt) {
 			if _, done := found[kind.cause]; done {
 				continue
 			}
 			if stall, ok := s.tryStall(kind, attempt, traceOf); ok {
 				found[kind.cause] = stall
-			} else if attempt == attempts-1 {
+			} else if attempt == stallAttempts-1 {
 				t.Fatalf("no stall by %s had the right link and the client's length", kind.cause)
 			}
 		}
@@ -190,6 +198,25 @@ func (s *server) expectStalls(t *testing.T, traceOf func(id string) otlptest.Spa
 	if length := hang.End.Sub(hang.Start).Seconds(); err != nil || length < 1 || logged < length-0.01 || logged > length+0.01 {
 		t.Errorf("the log gives a pause of %v seconds for a stall of %v", logged, length)
 	}
+}
+
+// fewPagesFlags make a server that has the pages for one request of full length, but not two.
+func fewPagesFlags(endpoint string) []string {
+	return append(stallFlags(endpoint), "--max-model-len=512", devicePages(48))
+}
+
+// expectStallForPages needs a server with fewPagesFlags. Both requests are admitted, and grow
+// until the stream has to give way.
+func (s *server) expectStallForPages(traceOf func(id string) otlptest.Spans) {
+	kind := stallKind{"preemption", story(1, 480), func(s *server, _ *timedStream, _ int) string {
+		return s.traceOf(story(2, 400).with(body{"priority": 0}))
+	}}
+	for attempt := range stallAttempts {
+		if _, ok := s.tryStall(kind, attempt, traceOf); ok {
+			return
+		}
+	}
+	s.t.Error("no stall for lack of pages had the right link and the client's length")
 }
 
 // tryStall stalls one stream, and reports whether its longest stall is as it should be.

@@ -145,7 +145,8 @@ func (w *worker) step(step *messages.Step) error {
 	if err != nil {
 		return err
 	}
-	done := &messages.StepDone{ID: step.ID, Epoch: step.Epoch, Generation: step.Generation, Elapsed: time.Since(began)}
+	now := time.Now()
+	done := &messages.StepDone{ID: step.ID, Epoch: step.Epoch, Generation: step.Generation, Elapsed: now.Sub(began), Finished: now}
 	if w.start.Rank == 0 {
 		done.Rows = results
 	}

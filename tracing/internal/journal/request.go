@@ -23,8 +23,9 @@ const (
 	maxChunks = 64
 	// maxLoads bounds the loads that get a span under their request.
 	maxLoads = 16
-	// maxIDBytes bounds the part of a request's id that is kept.
-	maxIDBytes = 256
+	// maxIDBytes bounds the part of a request's id that is kept. A reply's whole id fits: a
+	// prefix, and 256 bytes of the client's.
+	maxIDBytes = 288
 
 	// preparing is the time before the engine saw the request: its template,
 	// tokens and images.

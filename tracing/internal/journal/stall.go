@@ -34,7 +34,7 @@ const (
 	causeRecovery   Cause = "recovery"
 	// causeStep is steps with no long prompt: the workers were slow, or hang.
 	causeStep Cause = "slow-step"
-	// causeScheduling is time in which no step ran: the front was busy, or had no room.
+	// causeScheduling is the rest: the front was busy, or left the request out of usual steps.
 	causeScheduling Cause = "scheduling"
 )
 
@@ -256,11 +256,13 @@ func (j *Journal) blameSteps(r *Request, now time.Time) (Cause, *owner) {
 			maskTime = now.Sub(g.stepped)
 		}
 	}
+	// The first reading is too high if a step had ended whose report was still unread.
+	spent := func(kind stepKind) time.Duration { return max(0, times[kind]-g.timesAtStart[kind]) }
 	parts := []part{
 		{causeMask, r.self, maskTime},
-		{causePrompt, owners[promptStep], times[promptStep] - g.timesAtStart[promptStep]},
-		{causeImage, owners[imageStep], times[imageStep] - g.timesAtStart[imageStep]},
-		{causeStep, nil, times[decodeStep] - g.timesAtStart[decodeStep]},
+		{causePrompt, owners[promptStep], spent(promptStep)},
+		{causeImage, owners[imageStep], spent(imageStep)},
+		{causeStep, nil, spent(decodeStep)},
 	}
 	rest := part{cause: causeScheduling, length: now.Sub(g.start)}
 	for _, p := range parts {

@@ -3,6 +3,7 @@ package journal
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -109,6 +110,29 @@ func TestAStallNamesWhatTookMostOfIt(t *testing.T) {
 		"an image":       {func(s *scene) { s.run(240*milli, decodeRow, imageRow) }, causeImage, other},
 		"a slow step":    {func(s *scene) { s.run(240*milli, decodeRow, rowOf(other, 5)) }, causeStep, nobody},
 		"a front asleep": {func(s *scene) { s.wait(240 * milli); s.run(milli, decodeRow) }, causeScheduling, nobody},
+		"a front asleep through two steps": {func(s *scene) {
+			sent := s.now
+			s.plan(rowOf(other, 1800))
+			s.plan(decodeRow)
+			s.wait(240 * milli)
+			s.engine(&tracing.Stepped{Step: s.step - 1, Finished: sent.Add(10 * milli)})
+			s.engine(&tracing.Stepped{Step: s.step, Finished: sent.Add(20 * milli)})
+		}, causeScheduling, nobody},
+		"a slow step, by a clock that was set back": {func(s *scene) {
+			s.plan(decodeRow)
+			s.wait(240 * milli)
+			s.engine(&tracing.Stepped{Step: s.step, Finished: s.now.Add(-time.Hour)})
+		}, causeStep, nobody},
+		"usual steps that it sat out for lack of room": {func(s *scene) {
+			for range 50 {
+				s.run(15*milli, rowOf(other, 1))
+			}
+			s.run(15*milli, decodeRow)
+		}, causeScheduling, nobody},
+		"a slow step that it sat out": {func(s *scene) {
+			s.run(240*milli, rowOf(other, 1))
+			s.run(milli, decodeRow)
+		}, causeStep, nobody},
 		"a prompt's steps that it sat out": {func(s *scene) {
 			s.run(100*milli, rowOf(other, 500))
 			s.run(100*milli, rowOf(other, 500))
@@ -216,6 +240,16 @@ func TestTheTokensOfASlowModelAreNotAllStalls(t *testing.T) {
 	s.token()
 	if early > 16 || s.live[stream].stallCount != early+1 {
 		t.Errorf("%d stalls in even steps, and %d after a long one", early, s.live[stream].stallCount)
+	}
+}
+
+// A reply's id is a prefix and up to 256 bytes of the client's. A link needs all of it.
+func TestTheLongestIDOfAReplyIsKeptWhole(t *testing.T) {
+	id := "chatcmpl-" + strings.Repeat("x", 256)
+	s := newScene(Config{})
+	s.move(3, tracing.Waiting, &tracing.Arrived{RequestID: id})
+	if kept := s.Find(3, s.now).Arrival.RequestID; kept != id {
+		t.Errorf("%d of %d bytes are kept", len(kept), len(id))
 	}
 }
 

@@ -22,7 +22,8 @@ const (
 )
 
 // stepTimes says for how long the workers have been at each kind of step. Two readings tell
-// what they did in between, however many steps that took.
+// what they did in between, however many steps that took. A decodeStep counts only for as long
+// as it outlasts the usual one, so that a request which sits out many does not find them slow.
 type stepTimes [stepKinds]time.Duration
 
 // stepOwners has a request, or nil, for each kind of step.
@@ -46,6 +47,8 @@ type steps struct {
 type step struct {
 	// frame is what the workers were sent.
 	frame *messages.Step
+	// sent is when that was.
+	sent time.Time
 	// kind is what it mostly computes.
 	kind stepKind
 	// owner has its longest chunk. It is nil in a decodeStep.
@@ -55,14 +58,19 @@ type step struct {
 // at returns the times up to now, with those of the step that is running.
 func (s *steps) at(now time.Time) stepTimes {
 	times := s.ended
-	if len(s.inFlight) > 0 {
-		times[s.inFlight[0].kind] += now.Sub(s.since)
+	if len(s.inFlight) == 0 {
+		return times
 	}
+	running := now.Sub(s.since)
+	if s.inFlight[0].kind == decodeStep {
+		running = max(0, running-s.usualDecode)
+	}
+	times[s.inFlight[0].kind] += running
 	return times
 }
 
 func (j *Journal) beginStep(frame *messages.Step, now time.Time) {
-	next := step{frame: frame}
+	next := step{frame: frame, sent: now}
 	if row := longestChunk(frame); row != nil {
 		next.kind = kindOfChunk(row)
 		next.owner = j.ownerOf(row.Request)
@@ -73,9 +81,10 @@ func (j *Journal) beginStep(frame *messages.Step, now time.Time) {
 	}
 }
 
-func (s *steps) runOldest(now time.Time) {
-	s.since = now
+// runOldest gives the next step to workers that have been free since the given time.
+func (s *steps) runOldest(free time.Time) {
 	if len(s.inFlight) > 0 {
+		s.since = later(free, s.inFlight[0].sent)
 		s.owners[s.inFlight[0].kind] = s.inFlight[0].owner
 	}
 }
@@ -120,11 +129,12 @@ func (j *Journal) endStep(result *tracing.Stepped, now time.Time) {
 		return
 	}
 	done := s.inFlight[at]
-	took := now.Sub(s.since)
-	s.ended = s.at(now)
+	end := s.endOfOldest(result.Finished, now)
+	took := end.Sub(s.since)
+	s.ended = s.at(end)
 	s.inFlight = slices.Delete(s.inFlight, 0, at+1)
 	owners := s.owners
-	s.runOldest(now)
+	s.runOldest(end)
 	if result.Lost {
 		return
 	}
@@ -138,6 +148,15 @@ func (j *Journal) endStep(result *tracing.Stepped, now time.Time) {
 			request.gap.ownersWhenStepped = owners
 		}
 	}
+}
+
+// endOfOldest returns when the workers finished the oldest step. A busy front may read their
+// report much later. Their time is the wall clock's, so it is ignored if that has jumped.
+func (s *steps) endOfOldest(finished, now time.Time) time.Time {
+	if finished.Before(s.since) || finished.After(now) {
+		return now
+	}
+	return now.Add(finished.Sub(now))
 }
 
 // noteDecode caps each sample, so that one hang does not make the next look usual.

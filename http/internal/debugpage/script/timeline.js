@@ -13,7 +13,7 @@ const stallCauses = {
   "slow-client": "its client was not reading",
   recovery: "a fault and the recovery from it",
   "slow-step": "a step was slow to return",
-  scheduling: "it was left out of the steps",
+  scheduling: "the front was busy, or had no room for it",
 };
 
 function stallFact(all) {
