@@ -1,7 +1,9 @@
 package logs
 
 import (
+	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -59,9 +61,20 @@ func (r *relayProcess) stop() {
 func Relay() {
 	// A signal to the whole group is meant for the server.
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGABRT)
-	logger := slog.New(slog.NewJSONHandler(os.Stderr, nil))
-	ending := output.Read(os.Stdin, func(line string) { logger.Warn(output.LineMessage, "line", line) })
+	relayAsJSON(os.Stdin, os.Stderr, closeTimeout)
+}
+
+// relayAsJSON never stops reading, since a server that cannot write its crash report cannot
+// exit. Once the input has ended, it waits at most timeout for out.
+func relayAsJSON(printed io.Reader, out io.Writer, timeout time.Duration) {
+	l := &Log{asJSON: true}
+	l.queue = newQueue(out, &dropped, l.gapNotice)
+	logger := l.newLogger(l.queue, slog.LevelWarn)
+	ending := output.Read(printed, func(line string) { logger.Warn(output.LineMessage, "line", line) })
 	if ending.Report != "" {
 		logger.Error("the server crashed", "cause", ending.Cause(), "output", ending.Report)
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	l.queue.close(ctx)
 }
