@@ -71,7 +71,7 @@ func (d *device) Download(dst []byte, src ops.Addr) error {
 }
 
 func (d *device) Fault() {
-	d.fail(&ops.Fault{Cause: "an injected device fault", Damage: messages.DamageDevice})
+	d.fail(&ops.Fault{Cause: "a kernel failed", Damage: messages.DamageDevice})
 }
 
 func (d *device) fail(err error) {
