@@ -157,7 +157,10 @@ func (t *trial) checkModel() {
 	// A folder has its weights already, and their headers are small.
 	withFiles := plain
 	withFiles.DummyWeights = asked.DummyWeights || !hub.IsFolder(s.Model.Name)
-	t.inspect(withFiles)
+	notices := model.Notices
+	if stored, ok := t.inspect(withFiles); ok {
+		notices = stored.Notices
+	}
 
 	withRanks := plain
 	withRanks.DeviceIDs = asked.DeviceIDs
@@ -171,10 +174,12 @@ func (t *trial) checkModel() {
 		withDrafter.DrafterDir = asked.DrafterDir
 		withDrafter.DraftTokens = max(1, asked.DraftTokens)
 		withDrafter.DummyWeights = withFiles.DummyWeights || !hub.IsFolder(s.Drafter.Name)
-		t.inspect(withDrafter)
+		if both, ok := t.inspect(withDrafter); ok && !withDrafter.DummyWeights {
+			notices = both.Notices
+		}
 	}
 
-	s.Notices = append(s.Notices, model.Notices...)
+	model.Notices = notices
 	t.refuse(s.ForModel(model))
 	s.Text.Model = model
 	t.checkPool(model.Layout)
