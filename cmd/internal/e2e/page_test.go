@@ -186,8 +186,10 @@ func checkKeyboard(b browser, s *server) {
 	b.see("#timeline", "troupe.prefill_tokens")
 	b.press(kb.Escape)
 	b.expect("document.activeElement === link")
+	// The next poll may put a row above, so the page looks while it handles the key.
+	b.evaluate("addEventListener('keydown', () => { window.atTop = byId('requests').rows[0].contains(document.activeElement) })")
 	b.press(kb.Home)
-	b.expect("byId('requests').rows.length === 200 && byId('requests').rows[0].contains(document.activeElement)")
+	b.expect("atTop && byId('requests').rows.length === 200")
 }
 
 func checkPhone(b browser, s *server) {
