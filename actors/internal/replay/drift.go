@@ -12,6 +12,7 @@ import (
 // for that. A request that has fallen behind gets steps that the recording does not have.
 // And a replay that ends clean is tried again, with some steps early or late.
 const (
+	// mostTries bounds the tries of a short recording.
 	mostTries = 200
 	// triedWork bounds the cues and blocks of all tries together.
 	triedWork = 3 << 20
@@ -34,6 +35,7 @@ func triesFor(r *tape.Recording) int {
 
 // jitter moves some steps of one try. The zero value moves none.
 type jitter struct {
+	// dice is nil for the first try.
 	dice *rand.Rand
 	// oneIn is the odds against each step.
 	oneIn int

@@ -16,8 +16,10 @@ import (
 
 // epoch is the machines of one epoch, and what they are waiting for.
 type epoch struct {
+	// number is the one that it had in the recording.
 	number uint64
-	cache  *cache.Machine
+	// cache is lent to the scheduler, as in a server.
+	cache *cache.Machine
 	// scheduler is nil until its cue.
 	scheduler *scheduler.Machine
 	// grace is the scheduler's last reminder to itself, until it is delivered.

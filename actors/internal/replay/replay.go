@@ -10,7 +10,8 @@
 //   - A cue is skipped if its stand-in has nothing to say.
 //   - A transfer that the recording does not have ends at once.
 //
-// So a fault in a replay is always one of the machines'.
+// So a fault in a replay is always one of the machines'. drift.go has what makes up
+// for a start in mid-epoch.
 package replay
 
 import (
@@ -31,7 +32,9 @@ const historyRecords = 24
 // player is one try at a replay.
 type player struct {
 	standIns
-	catalog  *catalog.Catalog
+	// catalog lasts through all the recording's epochs.
+	catalog *catalog.Catalog
+	// recorder has the checker, which does too.
 	recorder *tracing.Recorder
 	// out takes each machine's records and effects.
 	out *machine.Out
@@ -39,6 +42,7 @@ type player struct {
 	now time.Duration
 	// result is what has happened so far.
 	result report.Replay
+	// jitter moves some steps of this try.
 	jitter jitter
 
 	epoch

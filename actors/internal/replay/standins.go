@@ -31,7 +31,8 @@ type standIns struct {
 type prompt struct {
 	// request has its tokens, images and salt.
 	request messages.Request
-	shared  *shared.Prompt
+	// shared is what its choices have in common.
+	shared *shared.Prompt
 }
 
 func (p *prompt) root() chain.Root { return chain.Root{Salt: p.request.CacheSalt} }

@@ -13,6 +13,7 @@ import (
 // order is a transfer as the recording has it. The replay's own may have other
 // numbers, so the two are matched by the request that they serve.
 type order struct {
+	// number is the one that it had there.
 	number uint64
 	// request is the one that a load serves, or 0 for a store.
 	request uint64
@@ -20,6 +21,7 @@ type order struct {
 
 // copying is a transfer, and the keepers' part in it.
 type copying struct {
+	// frame is what the cache ordered.
 	frame *messages.Copy
 	// recorded is the order that it matches. Its number is 0 while there is none.
 	recorded order

@@ -11,6 +11,7 @@ import (
 
 // step is one that the workers have.
 type step struct {
+	// frame is what the scheduler sent.
 	frame *messages.Step
 	// requests has the request of each row, even if that has left since.
 	requests []*request

@@ -43,6 +43,7 @@ const (
 
 // Cue is one thing that happened to the scheduler, the cache or a transfer.
 type Cue struct {
+	// Kind says which of the other fields count.
 	Kind Kind `json:"cue"`
 	// Request is the one that it concerns, or 0.
 	Request uint64 `json:"request,omitzero"`

@@ -51,6 +51,7 @@ type disguise struct {
 
 // prefix is the first whole blocks of a job.
 type prefix struct {
+	// blocks counts them.
 	blocks int
 	// digest covers their tokens.
 	digest uint64

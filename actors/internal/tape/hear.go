@@ -8,7 +8,9 @@ import (
 
 func (t *Tape) hearScheduler(message mail.Message) {
 	if _, born := message.(mail.Born); born {
-		t.older, t.newer, t.starting = nil, t.starting, nil
+		t.older = nil
+		t.newer = t.starting
+		t.starting = nil
 		t.listening = true
 	}
 	if !t.listening {

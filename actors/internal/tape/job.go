@@ -58,6 +58,7 @@ func (j *job) enqueueCue() Cue {
 
 // flight is a step that some rank has yet to report.
 type flight struct {
+	// step is its frame.
 	step *messages.Step
 	// jobs has the job of each row.
 	jobs []*job

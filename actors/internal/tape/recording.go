@@ -43,9 +43,12 @@ type Name int
 
 // Block is a [tracing.Block] with no content.
 type Block struct {
+	// Group is the kind of KV that it has.
 	Group messages.Group `json:"group,omitzero"`
-	Tier  messages.Tier  `json:"tier,omitzero"`
-	Name  Name           `json:"name"`
+	// Tier is where it is.
+	Tier messages.Tier `json:"tier,omitzero"`
+	// Name stands for its content.
+	Name Name `json:"name"`
 	// These are as in [tracing.Block].
 	ID        tracing.BlockID `json:"id"`
 	Index     int             `json:"index"`

@@ -10,10 +10,11 @@ import (
 // A segment is measured in units of about 64 bytes, which is what a cue takes, or
 // a block of tokens.
 const (
-	// SegmentUnits is a server's limit: 16 MiB, or a quarter of a million tokens of output.
+	// SegmentUnits is a server's limit: 16 MiB, or up to a quarter of a million tokens of output.
 	SegmentUnits = 1 << 18
-	detailUnits  = 2
-	jobUnits     = 6
+	// detailUnits and jobUnits are what a [Detail] and a [job] add.
+	detailUnits = 2
+	jobUnits    = 6
 	// chunkCues is how many cues are allocated at a time, so that none is ever copied.
 	chunkCues = 512
 )

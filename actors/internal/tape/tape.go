@@ -40,6 +40,7 @@ type Tape struct {
 
 // epochState is what a tape knows of the present epoch.
 type epochState struct {
+	// epoch is its number.
 	epoch uint64
 	// listening is set from the birth of the epoch's scheduler until it halts.
 	listening bool
@@ -66,7 +67,9 @@ func (t *Tape) locked(work func()) {
 	defer t.mu.Unlock()
 	defer func() {
 		if recover() != nil {
-			t.older, t.newer, t.starting = nil, nil, nil
+			t.older = nil
+			t.newer = nil
+			t.starting = nil
 			t.epochState = epochState{}
 		}
 	}()
@@ -75,8 +78,11 @@ func (t *Tape) locked(work func()) {
 
 // Start is what a new cache takes its snapshot from, so that the tape needs none of its own.
 type Start struct {
-	Tape      *Tape
-	Epoch     uint64
+	// Tape is the engine's.
+	Tape *Tape
+	// Epoch is the one that begins.
+	Epoch uint64
+	// Cache and Scheduler are the configurations of its two.
 	Cache     cache.Config
 	Scheduler scheduler.Config
 }

@@ -37,7 +37,8 @@ const (
 	warnEvery = time.Minute
 	// keptTransitions is how many of the last ones a file has.
 	keptTransitions = 256
-	runLetters      = 8
+	// runLetters is the length of the name of a run.
+	runLetters = 8
 )
 
 // Engine is what a box needs of one.
@@ -48,6 +49,7 @@ type Engine interface {
 // Box is one server's black box. It is safe for concurrent use.
 type Box struct {
 	*Folder
+	// logger is told of each file, and of each that is lost.
 	logger *slog.Logger
 	// lostFile and lostNotes limit the warnings of either.
 	lostFile, lostNotes rate.Sometimes
@@ -68,7 +70,8 @@ type Box struct {
 	// recorder and engine are nil until [Box.Watch].
 	recorder *tracing.Recorder
 	engine   Engine
-	live     liveRequests
+	// live follows the requests, for the stories and the notes.
+	live liveRequests
 	incidents
 }
 

@@ -99,9 +99,10 @@ func (f *Folder) save(run string, story incident.Story, recording actors.Recordi
 
 // stored is an incident file on disk.
 type stored struct {
-	name  string
-	run   string
-	scope tracing.Scope
+	// name is the file's, of which run and scope are parts.
+	name, run string
+	scope     tracing.Scope
+	// bytes is its size.
 	bytes int64
 }
 

@@ -35,7 +35,8 @@ type incidents struct {
 // pending is an incident that waits for its file.
 type pending struct {
 	// story lacks all that takes time to make.
-	story  incident.Story
+	story incident.Story
+	// detail is the record's, with nothing left out yet.
 	detail *tracing.Incident
 	// records are the last transitions before it.
 	records []tracing.Record

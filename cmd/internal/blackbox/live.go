@@ -23,6 +23,7 @@ type note struct {
 
 // liveRequests follows the requests that have arrived and have no ending yet.
 type liveRequests struct {
+	// byNumber has each as it is now.
 	byNumber map[uint64]*note
 	// changes has the arrivals and endings that the notes lack.
 	changes []note

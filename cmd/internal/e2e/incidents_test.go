@@ -227,6 +227,19 @@ func TestTheNextStartReportsAServerThatDied(t *testing.T) {
 	}
 }
 
+func TestAServerThatGivesUpWritesItsLastIncident(t *testing.T) {
+	stateDir := t.TempDir()
+	s := start(t, "--state-dir", stateDir, "--enable-fault-injection", "--max-restarts=0")
+	// The server may be gone before it has answered.
+	_, _, _ = s.send(http.MethodPost, "/debug/fault", `{"target": "scheduler"}`)
+	s.wait()
+	paths, err := filepath.Glob(filepath.Join(stateDir, "*", "*"))
+	if err != nil || len(paths) != 1 {
+		t.Fatalf("the state folder has %v: %v", paths, err)
+	}
+	expectReplay(t, paths[0], 1, "the engine gave up", "the same fault")
+}
+
 func TestAStateFolderThatCannotBeWrittenCostsAWarning(t *testing.T) {
 	inTheWay := filepath.Join(t.TempDir(), "file")
 	must(t, os.WriteFile(inTheWay, nil, 0o600))
