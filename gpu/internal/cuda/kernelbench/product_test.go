@@ -152,7 +152,10 @@ func BenchmarkOneProduct(b *testing.B) {
 	drafter := []matrixShape{{"drafterDown", 1024, 8192, false}, {"drafterHead", 262144, 1024, false}}
 	for _, f := range formats {
 		for _, shape := range slices.Concat(drafter, smallShapes, layerShapes) {
-			b.Run(f.name+"/"+shape.name, func(b *testing.B) { measureProducts(b, ownRoute, []matrixShape{shape}, 1, f) })
+			for _, tokens := range []int{1, 16} {
+				name := fmt.Sprintf("%s/%s/%d", f.name, shape.name, tokens)
+				b.Run(name, func(b *testing.B) { measureProducts(b, ownRoute, []matrixShape{shape}, tokens, f) })
+			}
 		}
 	}
 }

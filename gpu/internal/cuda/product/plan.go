@@ -8,7 +8,7 @@ package product
 typedef struct { const char *name, *decoder; int tokens, warps, teams, depth, hopper; } listed_kernel;
 
 #define LIST(HOPPER, DECODER, GROUP, TOKENS, WARPS, TEAMS, DEPTH) \
-	{"product_" #DECODER "_" #GROUP "_" #TOKENS, #DECODER "_" #GROUP, TOKENS, WARPS, TEAMS, DEPTH, HOPPER},
+	{"product_" #DECODER "_" #GROUP "_" #TOKENS "x" #WARPS, #DECODER "_" #GROUP, TOKENS, WARPS, TEAMS, DEPTH, HOPPER},
 #define LIST_SM80(...) LIST(0, __VA_ARGS__)
 #define LIST_HOPPER(...) LIST(1, __VA_ARGS__)
 #define LIST_PATH(PATH) PRODUCTS_16(LIST_##PATH, PATH) PRODUCTS_8(LIST_##PATH, PATH) PRODUCTS_4(LIST_##PATH, PATH)
@@ -37,6 +37,8 @@ const (
 	sharedTokens = 64
 	// leastSlots lets two steps be on their way while a third is multiplied. No kernel has more teams.
 	leastSlots = 3
+	// wideRows is how many rows of the weights each multiprocessor gets in a wide matrix.
+	wideRows = 192
 	// rereadTokens is the tile size from which an expert often has several tiles,
 	// so that its weights are worth keeping in the cache.
 	rereadTokens = 128
@@ -73,6 +75,20 @@ func listKernels() map[family][]kernel {
 func kernelFor(d *driver.Device, w Weights, tokens int) (chosen kernel) {
 	for _, k := range families[family{w.decoder.id(), d.Hopper}] {
 		if chosen.tokens < tokens {
+			chosen = k
+		}
+	}
+	return chosen
+}
+
+// kernel returns the kernel for tiles of so many tokens. A wide matrix takes the last one of that size.
+func (p Product) kernel(d *driver.Device, tileTokens int) kernel {
+	chosen := kernelFor(d, p.Weights, tileTokens)
+	if p.Groups != nil || p.Weights.Rows < wideRows*d.Multiprocessors {
+		return chosen
+	}
+	for _, k := range families[family{p.Weights.decoder.id(), d.Hopper}] {
+		if k.tokens == chosen.tokens {
 			chosen = k
 		}
 	}
@@ -140,7 +156,7 @@ func (p Product) rowUnit() int {
 // multiprocessors finish together after as few tiles as possible. Each gets a ring of as many slots as fit.
 func (p Product) plan(d *driver.Device) plan {
 	result := p.planTokens(d)
-	k := kernelFor(d, p.Weights, result.tileTokens)
+	k := p.kernel(d, result.tileTokens)
 	elementBytes := k.depth * p.Weights.bits / 8
 	stepBytes := elementBytes + p.Weights.recordBytes(k.depth)
 	ringBytes, leastRows := d.SharedBytes-k.fixedBytes(), C.WARP_ROWS

@@ -205,10 +205,10 @@ INLINE void product(const ProductArguments& a) {
 }
 
 // Asking that two of the smaller blocks fit leaves registers for a small kernel beside one.
-#define PRODUCT(DECODER, GROUP, TOKENS, WARPS, TEAMS, DEPTH)                                     \
-  KERNEL __launch_bounds__(32 * (TEAMS * WARPS + COPYING_WARPS), TEAMS * WARPS == 4 ? 2 : 1)     \
-      product_##DECODER##_##GROUP##_##TOKENS(const __grid_constant__ ProductArguments a) {       \
-    product<Shape<Decoder##DECODER<GROUP>, TOKENS, WARPS, TEAMS, DEPTH>>(a);                     \
+#define PRODUCT(DECODER, GROUP, TOKENS, WARPS, TEAMS, DEPTH)                                         \
+  KERNEL __launch_bounds__(32 * (TEAMS * WARPS + COPYING_WARPS), TEAMS * WARPS == 4 ? 2 : 1)         \
+      product_##DECODER##_##GROUP##_##TOKENS##x##WARPS(const __grid_constant__ ProductArguments a) { \
+    product<Shape<Decoder##DECODER<GROUP>, TOKENS, WARPS, TEAMS, DEPTH>>(a);                         \
   }
 
 #if __CUDA_ARCH__ >= 900

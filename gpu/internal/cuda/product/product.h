@@ -45,8 +45,8 @@ enum {
 //   TEAMS   the teams that take turns at a tile (relay.cuh)
 //   DEPTH   the inputs in one slot of the ring
 //
-// A list is in order of TOKENS. The figures decide speed alone, and come from
-// BenchmarkLayerProducts on an H200. Each line adds about a second to a build, for each decoder.
+// A list is in order of TOKENS. The figures decide speed alone, and come from BenchmarkLayerProducts
+// and BenchmarkOneProduct on an H200. Each line adds about a second to a build, for each decoder.
 #define HOPPER_BF16_SHAPES(PRODUCT, ...) \
   PRODUCT(__VA_ARGS__, 8, 4, 2, 256)     \
   PRODUCT(__VA_ARGS__, 16, 4, 2, 256)    \
@@ -75,6 +75,14 @@ enum {
   PRODUCT(__VA_ARGS__, 128, 8, 1, 128)    \
   PRODUCT(__VA_ARGS__, 256, 8, 1, 64)
 
+// A matrix with very many outputs needs no relay, since it has rows enough for every warp. These
+// lines follow a decoder's others, and for such a matrix replace the one with the same TOKENS.
+#define HOPPER_WIDE_SHAPES(PRODUCT, DECODER, GROUP, WARPS) \
+  PRODUCT(DECODER, GROUP, 8, WARPS, 1, 256)                \
+  PRODUCT(DECODER, GROUP, 16, WARPS, 1, 256)
+
+#define SM80_WIDE_SHAPES(...)
+
 #define SM80_BF16_SHAPES(PRODUCT, ...) \
   PRODUCT(__VA_ARGS__, 8, 4, 2, 256)   \
   PRODUCT(__VA_ARGS__, 16, 4, 2, 256)  \
@@ -101,17 +109,21 @@ enum {
 // These list the kernels of product_16.cu, product_8.cu and product_4.cu, for PATH HOPPER or SM80.
 #define PRODUCTS_16(PRODUCT, PATH) PATH##_BF16_SHAPES(PRODUCT, BF16, 0)
 
-#define PRODUCTS_8(PRODUCT, PATH)        \
-  PATH##_8_BIT_SHAPES(PRODUCT, ROW8, 0)  \
-  PATH##_8_BIT_SHAPES(PRODUCT, FP8, 64)  \
-  PATH##_8_BIT_SHAPES(PRODUCT, INT8, 32) \
-  SLOW_SHAPES(PRODUCT, FP8, 8)           \
+#define PRODUCTS_8(PRODUCT, PATH)         \
+  PATH##_8_BIT_SHAPES(PRODUCT, ROW8, 0)   \
+  PATH##_WIDE_SHAPES(PRODUCT, ROW8, 0, 8) \
+  PATH##_8_BIT_SHAPES(PRODUCT, FP8, 64)   \
+  PATH##_8_BIT_SHAPES(PRODUCT, INT8, 32)  \
+  SLOW_SHAPES(PRODUCT, FP8, 8)            \
   SLOW_SHAPES(PRODUCT, INT8, 8)
 
 #define PRODUCTS_4(PRODUCT, PATH)                   \
   PATH##_SYMMETRIC4_SHAPES(PRODUCT, SYMMETRIC4, 32) \
+  PATH##_WIDE_SHAPES(PRODUCT, SYMMETRIC4, 32, 12)   \
   PATH##_4_BIT_SHAPES(PRODUCT, INT4, 32)            \
+  PATH##_WIDE_SHAPES(PRODUCT, INT4, 32, 12)         \
   PATH##_4_BIT_SHAPES(PRODUCT, FP4, 16)             \
+  PATH##_WIDE_SHAPES(PRODUCT, FP4, 16, 12)          \
   SLOW_SHAPES(PRODUCT, INT4, 8)                     \
   SLOW_SHAPES(PRODUCT, FP4, 8)
 

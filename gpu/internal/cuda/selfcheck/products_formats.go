@@ -3,6 +3,7 @@ package selfcheck
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"troupe/gpu/internal/ops"
 )
@@ -39,6 +40,9 @@ var formats = []format{
 // ends within a group and a chunk. The second gives each multiprocessor several tiles.
 var quantizedShapes = [][2]int{{604, 2120}, {17408, 320}}
 
+// wideRows is so many rows that a matrix of them gets kernels of its own for small batches.
+const wideRows = 25616
+
 func formatCases() (cases []Case) {
 	for _, f := range formats {
 		cases = append(cases, Case{"Quantized/" + f.name, f.compareWithDequantized}, Case{"SameBits/Quantized " + f.name, f.compareBatches})
@@ -48,7 +52,7 @@ func formatCases() (cases []Case) {
 
 // compareWithDequantized has every op that reads a matrix compared with the same op on plain weights.
 func (f format) compareWithDequantized(b *bench) {
-	for _, shape := range quantizedShapes {
+	for _, shape := range slices.Concat(quantizedShapes, [][2]int{{wideRows, 96}}) {
 		w := f.weights(b, ops.ForLinear, shape[0], shape[1])
 		// Float32 results show a weight that is off by its last bit.
 		tolerance := inFloat32
@@ -71,6 +75,7 @@ func (f format) compareBatches(b *bench) {
 		b.expectSameLinear(f.weights(b, ops.ForLinear, shape[0], shape[1]), b.compute)
 	}
 	b.expectSameGated(f.weights(b, ops.ForGated, 2*776, 576), ops.GELU)
+	b.expectSameGated(f.weights(b, ops.ForGated, wideRows, 832), ops.GELU)
 	b.expectSameExperts(f.mixture(b))
 }
 

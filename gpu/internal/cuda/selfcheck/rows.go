@@ -27,7 +27,9 @@ func rowCases() []Case {
 	return cases
 }
 
-func embed(b *bench) { b.expectEmbedded(b.matrix(3000, hidden, ops.ForTable, ops.BF16, ops.BF16, 0.02)) }
+func embed(b *bench) {
+	b.expectEmbedded(b.matrix(3000, hidden, ops.ForTable, ops.BF16, ops.BF16, 0.02))
+}
 
 // expectEmbedded has the table stand for a rank's share of the vocabulary.
 func (b *bench) expectEmbedded(table ops.Matrix) {
