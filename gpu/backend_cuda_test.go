@@ -22,6 +22,14 @@ const compute = messages.BFloat16
 // profileVariable makes a worker print the costs of every second step.
 const profileVariable = "TROUPE_TEST_PROFILE"
 
+// hasFP8Arithmetic reports whether the back end rounds activations to fp8 for fp8 weights.
+func hasFP8Arithmetic() bool {
+	for card, err := range driver.Visible() {
+		return must(card, err).Hopper
+	}
+	panic("there is no GPU")
+}
+
 func backend() gpu.Backend {
 	if os.Getenv(profileVariable) != "" {
 		return profiledBackend{}

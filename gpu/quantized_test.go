@@ -5,12 +5,16 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
 // tinyQuantizedDir has testmodel.TinyA4B in each format, as the format's own library
 // writes it. See testdata/quantize.
 const tinyQuantizedDir = "testdata/quantized"
+
+// rowScaledFP8 are the checkpoints that have fp8 weights with a scale for each tensor or channel.
+var rowScaledFP8 = []string{"compressed-fp8-channel", "compressed-fp8-tensor-kv", "compressed-mixed", "modelopt-fp8"}
 
 // quantizedJob returns the prompt of a folder that quantize.py wrote, and the logits that
 // transformers computes for it from the dequantized weights.
@@ -36,8 +40,13 @@ func TestQuantizedCheckpointsMatchTransformers(t *testing.T) {
 	for _, format := range formats {
 		t.Run(format.Name(), func(t *testing.T) {
 			j, want := quantizedJob(t, filepath.Join(parent, format.Name()))
-			want.check(t, "logits on one rank", thin(j.inTroupe(t, setupFor(j.Model, 1))["logits"]))
-			want.check(t, "logits on two ranks", thin(j.inTroupe(t, setupFor(j.Model, 2))["logits"]))
+			times := 2.0
+			// The reference rounds no activation to fp8, which has four bits less than bfloat16.
+			if slices.Contains(rowScaledFP8, format.Name()) && hasFP8Arithmetic() {
+				times = 16
+			}
+			want.checkWithin(t, times, "logits on one rank", thin(j.inTroupe(t, setupFor(j.Model, 1))["logits"]))
+			want.checkWithin(t, times, "logits on two ranks", thin(j.inTroupe(t, setupFor(j.Model, 2))["logits"]))
 		})
 	}
 }

@@ -125,9 +125,15 @@ type reference struct {
 
 func (want reference) check(t *testing.T, name string, got []float32) {
 	t.Helper()
+	want.checkWithin(t, 2, name, got)
+}
+
+// checkWithin allows so many times the mean error of transformers' own bfloat16.
+func (want reference) checkWithin(t *testing.T, times float64, name string, got []float32) {
+	t.Helper()
 	mean, largest := distance(got, want.Values)
 	t.Logf("%s: off by %.5f on average and %.5f at most; transformers in bfloat16, %.5f on average", name, mean, largest, want.BFloat16Error)
-	if inFloat32 && !(largest <= 0.01) || !(mean <= 2*want.BFloat16Error) {
+	if inFloat32 && !(largest <= 0.01) || !(mean <= times*want.BFloat16Error) {
 		t.Errorf("%s do not match transformers", name)
 	}
 }

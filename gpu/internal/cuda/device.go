@@ -38,6 +38,8 @@ type device struct {
 type scratch struct {
 	sampler, attention driver.Ptr
 	blas               product.LibraryMemory
+	// rounded holds a product's activations in fp8.
+	rounded product.Scratch
 }
 
 // layScratch places the scratch from base on, and returns its size.
@@ -49,8 +51,15 @@ func layScratch(gpu *driver.Device, setup messages.Setup, base driver.Ptr) (s sc
 	}
 	s = scratch{sampler: take(sampler.ScratchBytes), attention: take(attention.ScratchBytes(gpu))}
 	s.blas.Probe = take(product.ProbeBytes)
-	if quant.Used(setup) && product.PrefersLibrary(gpu, ops.Matrix{DType: ops.FP8}, math.MaxInt) {
+	if !quant.Used(setup) {
+		return s, bytes
+	}
+	fp8 := ops.Matrix{DType: ops.FP8}
+	if product.PrefersLibrary(gpu, fp8, math.MaxInt) {
 		s.blas.Dequantized = take(product.DequantizedBytes)
+	}
+	if product.TakesFP8(gpu, fp8) {
+		s.rounded = product.Scratch{Start: take(product.RoundedBytes), Bytes: product.RoundedBytes}
 	}
 	return s, bytes
 }

@@ -13,7 +13,7 @@ import (
 func (d *device) Embed(dst ops.Tensor, table ops.Matrix, ids ops.Tensor, firstID int, scale float32) {
 	rows := d.rowsOf(dst)
 	if table.Quantized() {
-		product.WeightsOf(table).Embed(d.stream, dst, ids, firstID, scale)
+		product.WeightsOf(d.gpu, table).Embed(d.stream, dst, ids, firstID, scale)
 		return
 	}
 	launchPieces(d, "elementwise", "embed", dst.Rows, dst.Cols/pieceCols, &C.EmbedArguments{

@@ -29,12 +29,12 @@ const (
 //	U4, U8          some     (its element − the group's zero) × the group's scale
 //	FP4             some     its element × the group's scale × the row's scale
 //
-// A row's scale is a float32. A scale may have either sign. Activations are not
-// quantised.
+// A row's scale is a float32. A scale may have either sign.
 //
 // A back end applies a format's scales at the same point for any number of rows of
 // x. The CPU computes in float32. CUDA rounds each weight to BF16 with its group's
-// scale, and applies a row's scale to the finished sum.
+// scale, and applies a row's scale to the finished sum. Only for FP8 without groups, and
+// only on Hopper, are activations quantized: each row to FP8, with a scale of its own.
 type Matrix struct {
 	// Addr is where the elements start. Any scales and zeros follow them.
 	Addr       Addr

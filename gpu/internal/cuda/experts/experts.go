@@ -39,7 +39,8 @@ func Run(s *driver.Stream, e ops.Experts, gateUp, down product.Weights) {
 	groups.MostTiles = min(choices, experts+choices/groups.TileTokens)
 
 	// The scratch has 8 bytes for each choice and hidden column, of which this takes 4,
-	// and 12 for each inner column, of which it takes 2. That leaves room for the lists.
+	// and 12 for each inner column, of which it takes 2. That leaves room for a
+	// product's input in fp8, and for the lists.
 	next := e.Scratch.Addr
 	take := func(rows, cols int, dtype ops.DType) ops.Tensor {
 		t := ops.Dense(next, rows, cols, dtype)
@@ -50,6 +51,7 @@ func Run(s *driver.Stream, e ops.Experts, gateUp, down product.Weights) {
 	sortedIn := take(choices, hidden, ops.BF16)
 	sortedOut := take(choices, hidden, ops.BF16)
 	inner := take(choices, width, ops.BF16)
+	rounded := take(choices, product.RoundedRowBytes(max(hidden, width)), ops.FP8)
 	a := C.ExpertsArguments{
 		out: C.uint64_t(e.Out.Addr), out_stride: C.int32_t(e.Out.Stride),
 		in: C.uint64_t(e.In.Addr), in_stride: C.int32_t(e.In.Stride),
@@ -72,7 +74,8 @@ func Run(s *driver.Stream, e ops.Experts, gateUp, down product.Weights) {
 	launch("experts_route", driver.Grid{X: rows}, warpThreads)
 	launch("experts_sort", driver.Grid{X: 1}, sortingWarps*warpThreads)
 	launch("experts_gather", eachRow, rowThreads)
-	product.Product{Out: inner, X: sortedIn, Weights: gateUp, Gated: true, Activation: e.Activation, Groups: &groups}.Run(s)
-	product.Product{Out: sortedOut, X: inner, Weights: down, Groups: &groups}.Run(s)
+	scratch := product.Scratch{Start: driver.Ptr(rounded.Addr), Bytes: rounded.Bytes()}
+	product.Product{Out: inner, X: sortedIn, Weights: gateUp, Gated: true, Activation: e.Activation, Groups: &groups, Rounded: scratch}.Run(s)
+	product.Product{Out: sortedOut, X: inner, Weights: down, Groups: &groups, Rounded: scratch}.Run(s)
 	launch("experts_mix", eachRow, rowThreads)
 }

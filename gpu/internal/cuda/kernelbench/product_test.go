@@ -57,7 +57,7 @@ func (f format) matrix(rows, cols int) ops.Matrix {
 func (r rig) weights(m ops.Matrix, copies int) (list []product.Weights) {
 	loader, err := store.NewLoader(r.Device)
 	r.must(err)
-	bytes, err := product.Bytes(m)
+	bytes, err := product.Bytes(r.Device, m)
 	r.must(err)
 	first := r.alloc(copies * int(bytes))
 	m.Addr = ops.Addr(first)
@@ -68,11 +68,11 @@ func (r rig) weights(m ops.Matrix, copies int) (list []product.Weights) {
 		r.must(loader.LoadQuantized(m, ops.RandomQuantized(m, 1, bound)))
 	}
 	r.must(loader.FreeStaging())
-	list = append(list, product.WeightsOf(m))
+	list = append(list, product.WeightsOf(r.Device, m))
 	for len(list) < copies {
 		m.Addr += ops.Addr(bytes)
 		r.Copy(driver.Ptr(m.Addr), first, int(bytes))
-		list = append(list, product.WeightsOf(m))
+		list = append(list, product.WeightsOf(r.Device, m))
 	}
 	r.must(r.Wait())
 	return list
@@ -99,8 +99,9 @@ func newOperands(r rig, shape matrixShape, tokens int, f format) operands {
 type route func(o operands, w product.Weights)
 
 func ownRoute(r rig) route {
+	rounded := product.Scratch{Start: r.alloc(product.RoundedBytes), Bytes: product.RoundedBytes}
 	return func(o operands, w product.Weights) {
-		p := product.Product{Out: o.out, X: o.x, Weights: w, Gated: o.gated, Activation: ops.GELU}
+		p := product.Product{Out: o.out, X: o.x, Weights: w, Gated: o.gated, Activation: ops.GELU, Rounded: rounded}
 		if o.gated {
 			p.Out.Cols /= 2
 		}
@@ -143,7 +144,9 @@ func BenchmarkLayerProducts(b *testing.B) {
 		for _, tokens := range []int{1, 5, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096} {
 			name := fmt.Sprintf("%s/%d/", f.name, tokens)
 			b.Run(name+"own", func(b *testing.B) { measureProducts(b, ownRoute, layerShapes, tokens, f) })
-			b.Run(name+"cuBLAS", func(b *testing.B) { measureProducts(b, libraryRoute, layerShapes, tokens, f) })
+			if !product.TakesFP8(newRig(b).Device, f.matrix(0, 0)) {
+				b.Run(name+"cuBLAS", func(b *testing.B) { measureProducts(b, libraryRoute, layerShapes, tokens, f) })
+			}
 		}
 	}
 }

@@ -57,7 +57,7 @@ INLINE uint32_t place_fp8(uint32_t element, int p, int input) {
 }
 
 // Returns pair p of such a word, times 2^-120.
-INLINE Pair fp8_pair(uint32_t word, int p) {
+INLINE Pair placed_fp8_pair(uint32_t word, int p) {
   return pair_of(p == 0 ? word & 0x87f087f0 : (word << 4 & 0x80f080f0) | (word >> 4 & 0x07000700));
 }
 
@@ -90,7 +90,20 @@ struct DecoderROW8 {
   static INLINE uint32_t place(uint32_t element, int p, int input) { return place_fp8(element, p, input); }
 
   static INLINE uint32_t pair(uint32_t word, int eight, uint32_t record) {
-    return bits_of(times(fp8_pair(word, eight % 2), two_to(120 - DECODED_SHIFT)));
+    return bits_of(times(placed_fp8_pair(word, eight % 2), two_to(120 - DECODED_SHIFT)));
+  }
+};
+
+// The same for Hopper, whose products give the elements to fp8 instructions as they are,
+// with x in e4m3 too (quantize.cu). Only an embedding is decoded.
+template <int GROUP>
+struct DecoderNATIVE8 {
+  static constexpr int BITS = 8, RECORD_INPUTS = 0;
+
+  static INLINE uint32_t place(uint32_t element, int p, int input) { return element << 8 * (2 * p + input); }
+
+  static INLINE uint32_t pair(uint32_t word, int eight, uint32_t record) {
+    return bits_of(times(pair_of(widen_fp8<0, 1>(word >> 16 * (eight % 2))), two_to(-DECODED_SHIFT)));
   }
 };
 
@@ -103,7 +116,7 @@ struct DecoderFP8 {
   static INLINE uint32_t record(const RowGroups& row, int first) { return split_scale(row.scale(first) * (0x1p120f / DECODED_UNIT)); }
 
   static INLINE uint32_t pair(uint32_t word, int eight, uint32_t record) {
-    return bits_of(times_split(fp8_pair(word, eight % 2), record));
+    return bits_of(times_split(placed_fp8_pair(word, eight % 2), record));
   }
 };
 
@@ -200,10 +213,16 @@ struct DecoderFP4 {
 
   static INLINE uint32_t pair(uint32_t word, int eight, uint32_t record) {
     const int group = 8 * eight / GROUP % 4;
-    const Pair scales = times(times(fp8_pair(record, group / 2), two_to(120)), two_to(126 - DECODED_SHIFT));
+    const Pair scales = times(times(placed_fp8_pair(record, group / 2), two_to(120)), two_to(126 - DECODED_SHIFT));
     return bits_of(times(elements(word, eight % 4), twice(scales, group % 2)));
   }
 };
+
+// Whether a decoder's products take x in e4m3.
+template <class Decoder>
+constexpr bool TAKES_FP8_X = false;
+template <int GROUP>
+constexpr bool TAKES_FP8_X<DecoderNATIVE8<GROUP>> = true;
 
 // The pairs in a word, and so also the runs of eight inputs in a chunk.
 template <class Decoder>

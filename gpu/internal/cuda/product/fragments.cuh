@@ -8,8 +8,8 @@ template <class S>
 struct Stored {
   using Decoder = typename S::Decoder;
   // One ldmatrix takes two chunks of each row.
-  static constexpr int LOADS = PANEL_INPUTS * Decoder::BITS / 8 / (2 * CHUNK);
-  static constexpr int RECORDS = S::HAS_RECORDS ? PANEL_INPUTS / Decoder::RECORD_INPUTS : 1;
+  static constexpr int LOADS = S::PANEL_INPUTS * Decoder::BITS / 8 / (2 * CHUNK);
+  static constexpr int RECORDS = S::HAS_RECORDS ? S::PANEL_INPUTS / Decoder::RECORD_INPUTS : 1;
 
   uint32_t words[LOADS][4];  // each as [chunk][side]
   uint32_t records[RECORDS][2];
@@ -70,9 +70,10 @@ struct FragmentLoader {
   INLINE void decode(Fragments& weights, const Stored<S>& stored) const {
 #pragma unroll
     for (int i = 0; i < 16; i++) {
-      const int side = i % 2, eight = i / 2, chunk = eight / WORD_PAIRS<Decoder>;
+      const int side = i % 2, eight = i / 2, chunk = S::FP8_X ? eight : eight / WORD_PAIRS<Decoder>;
       const uint32_t record = S::HAS_RECORDS ? stored.records[eight * Stored<S>::RECORDS / 8][side] : 0;
-      weights[i / 4][i % 4] = Decoder::pair(stored.words[chunk / 2][chunk % 2 * 2 + side], eight, record);
+      const uint32_t word = stored.words[chunk / 2][chunk % 2 * 2 + side];
+      weights[i / 4][i % 4] = S::FP8_X ? word : Decoder::pair(word, eight, record);
     }
   }
 };

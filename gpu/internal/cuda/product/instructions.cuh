@@ -1,5 +1,5 @@
 // The matrix instructions of a product. They add inputs to a warp's sums
-// 16 at a time and in order. That order is what fixes the bits: mma.sync and
+// 16 at a time (32 in fp8) and in order. That order is what fixes the bits: mma.sync and
 // wgmma give the same sums from it, at any number of tokens.
 //
 // The weights are the A operand, in registers, so that a decoder can make them and
@@ -8,7 +8,7 @@
 
 #include "work.cuh"
 
-// A warp's 16 rows by the 64 inputs of one of x's panels, as four A fragments.
+// A warp's 16 rows by the inputs of one of x's panels, as four A fragments.
 using Fragments = uint32_t[4][4];
 
 // Makes the compiler finish these fragments here, and not just before their use.
@@ -39,21 +39,29 @@ INLINE void hold(Fragments& weights) {
 #define SUMS_64(n) SUMS_32(n), SUMS_32(n + 8)
 #define SUMS_128(n) SUMS_64(n), SUMS_64(n + 16)
 
-// Defines start_sixteen, which starts sums[64, TOKENS] += weights[64, 16]·x[TOKENS, 16]ᵀ
-// in a warpgroup. A thread has COUNT sums, and OPERANDS names what follows them.
-#define START_SIXTEEN(TOKENS, COUNT, OPERANDS)                                                                      \
-  INLINE void start_sixteen(float (&sums)[TOKENS / 8][4], const uint32_t (&weights)[4], uint64_t x) {               \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #TOKENS "k16.f32.bf16.bf16 {" NAMES_##COUNT "}, " OPERANDS     \
-                 ", 1, 1, 1, 0;"                                                                                    \
-                 : SUMS_##COUNT(0) : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "l"(x));   \
+// A thread has COUNT sums, and OPERANDS names what follows them.
+#define WGMMA(SHAPE_AND_TYPES, COUNT, OPERANDS)                                                   \
+  asm volatile("wgmma.mma_async.sync.aligned." SHAPE_AND_TYPES " {" NAMES_##COUNT "}, " OPERANDS  \
+               : SUMS_##COUNT(0) : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "l"(x))
+
+// Defines start_fragment, which starts sums[64, TOKENS] += weights[64, K]·x[TOKENS, K]ᵀ in a
+// warpgroup. K is 16 in bfloat16 and 32 in fp8, so the operands have the same bytes in both.
+#define START_FRAGMENT(TOKENS, COUNT, OPERANDS)                                                         \
+  template <bool FP8>                                                                                   \
+  INLINE void start_fragment(float (&sums)[TOKENS / 8][4], const uint32_t (&weights)[4], uint64_t x) {  \
+    if constexpr (FP8) {                                                                                \
+      WGMMA("m64n" #TOKENS "k32.f32.e4m3.e4m3", COUNT, OPERANDS ", 1, 1, 1;");                          \
+    } else {                                                                                            \
+      WGMMA("m64n" #TOKENS "k16.f32.bf16.bf16", COUNT, OPERANDS ", 1, 1, 1, 0;");                       \
+    }                                                                                                   \
   }
 
-START_SIXTEEN(8, 4, "{%4,%5,%6,%7}, %8")
-START_SIXTEEN(16, 8, "{%8,%9,%10,%11}, %12")
-START_SIXTEEN(32, 16, "{%16,%17,%18,%19}, %20")
-START_SIXTEEN(64, 32, "{%32,%33,%34,%35}, %36")
-START_SIXTEEN(128, 64, "{%64,%65,%66,%67}, %68")
-START_SIXTEEN(256, 128, "{%128,%129,%130,%131}, %132")
+START_FRAGMENT(8, 4, "{%4,%5,%6,%7}, %8")
+START_FRAGMENT(16, 8, "{%8,%9,%10,%11}, %12")
+START_FRAGMENT(32, 16, "{%16,%17,%18,%19}, %20")
+START_FRAGMENT(64, 32, "{%32,%33,%34,%35}, %36")
+START_FRAGMENT(128, 64, "{%64,%65,%66,%67}, %68")
+START_FRAGMENT(256, 128, "{%128,%129,%130,%131}, %132")
 
 // Stops the compiler from moving work on these registers across the asynchronous instructions.
 template <int N>
@@ -68,7 +76,7 @@ constexpr int INSTRUCTION_WARPS = 4;
 constexpr int LOAD_AHEAD = 8;
 
 // Starts adding some panels of x, which lie panel_bytes apart.
-template <int PANELS, int TOKEN_EIGHTS>
+template <class S, int PANELS, int TOKEN_EIGHTS>
 INLINE void start_panels(float (&sums)[TOKEN_EIGHTS][4], Fragments* weights, uint32_t x_panel, int panel_bytes) {
   // A descriptor counts in chunks.
   constexpr uint64_t SWIZZLE_128 = 1, NEXT_EIGHT_TOKENS = 8 * PANEL_ROW_BYTES / CHUNK;
@@ -79,7 +87,7 @@ INLINE void start_panels(float (&sums)[TOKEN_EIGHTS][4], Fragments* weights, uin
 #pragma unroll
   for (int panel = 0; panel < PANELS; panel++) {
 #pragma unroll
-    for (int k = 0; k < 4; k++) start_sixteen(sums, weights[panel][k], x + 2 * k);
+    for (int k = 0; k < 4; k++) start_fragment<S::FP8_X>(sums, weights[panel][k], x + 2 * k);
     x += unsigned(panel_bytes) / CHUNK;
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -101,7 +109,7 @@ INLINE void await_sums(float (&sums)[TOKEN_EIGHTS][4]) {
 constexpr int INSTRUCTION_WARPS = 1;
 constexpr int LOAD_AHEAD = 3;
 
-template <int PANELS, int TOKEN_EIGHTS>
+template <class S, int PANELS, int TOKEN_EIGHTS>
 INLINE void start_panels(float (&sums)[TOKEN_EIGHTS][4], Fragments* weights, uint32_t x_panel, int panel_bytes) {
   const int lane = threadIdx.x % 32;
   // This stops the assembler from putting each load of the weights off until its use.

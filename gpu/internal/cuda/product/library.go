@@ -199,7 +199,7 @@ func (l *Library) compare(c comparison, tokens, outputs int) bool {
 	s.Fill(driver.Ptr(theirs.Addr), 0xff, theirs.Bytes())
 	// Our kernel starts to read its weights before the kernels ahead have ended.
 	l.stream.Fail(s.Wait())
-	Product{Out: ours, X: x, Weights: WeightsOf(ops.Matrix{Addr: w.Addr, Rows: outputs, Cols: c.inputs, DType: ops.BF16})}.Run(s)
+	Product{Out: ours, X: x, Weights: WeightsOf(s.Device, ops.Matrix{Addr: w.Addr, Rows: outputs, Cols: c.inputs, DType: ops.BF16})}.Run(s)
 	l.blas.Multiply(s, c.algorithm, theirs, x, driver.Ptr(w.Addr))
 	want := make([]byte, ours.Bytes())
 	got := make([]byte, theirs.Bytes())

@@ -16,7 +16,7 @@ func narrowProduct(t *testing.T) (*Library, Product) {
 	r := newRig(t)
 	library := must(OpenLibrary(r.stream, LibraryMemory{Probe: r.alloc(ProbeBytes)}))
 	t.Cleanup(func() { must(0, library.Close()) })
-	w := WeightsOf(ops.Matrix{Addr: r.random(outputs, inputs, true).Addr, Rows: outputs, Cols: inputs, DType: ops.BF16})
+	w := WeightsOf(r.stream.Device, ops.Matrix{Addr: r.random(outputs, inputs, true).Addr, Rows: outputs, Cols: inputs, DType: ops.BF16})
 	return library, Product{Out: r.tensor(tokens, outputs), X: r.random(tokens, inputs, false), Weights: w}
 }
 

@@ -5,10 +5,7 @@ package product
 // #include "product.h"
 import "C"
 
-import (
-	"troupe/gpu/internal/cuda/driver"
-	"troupe/gpu/internal/ops"
-)
+import "troupe/gpu/internal/cuda/driver"
 
 // operand is rows in global memory that Hopper's copy engine reads (copy.cuh).
 type operand struct {
@@ -31,8 +28,8 @@ func (p Product) setMaps(s *driver.Stream, a *C.ProductArguments, plan plan) {
 	}
 	x := operand{
 		base: driver.Ptr(p.X.Addr), matrices: 1, rows: p.X.Rows,
-		rowBytes: w.Cols * ops.BF16.Bytes(), strideBytes: p.xStrideBytes(),
-		stepBytes: depth * ops.BF16.Bytes(), tileRows: plan.tileTokens, tileMatrices: 1,
+		rowBytes: p.X.Cols * p.X.DType.Bytes(), strideBytes: p.xStrideBytes(),
+		stepBytes: depth * p.X.DType.Bytes(), tileRows: plan.tileTokens, tileMatrices: 1,
 	}
 	whole := x.rowBytes%C.PANEL_BYTES == 0
 	a.whole_panels = flag(whole)

@@ -28,6 +28,16 @@ typedef struct {
   int32_t out_stride, outputs;
 } ScaleArguments;
 
+// A thread of quantize_x holds up to so many chunks of its row.
+enum { QUANTIZE_CHUNKS = 4 };
+
+typedef struct {
+  POINTER(void) out;       // e4m3 [tokens, chunks of 16]
+  POINTER(float) scales;   // one for each token
+  POINTER(const void) x;   // bfloat16 [tokens, inputs]
+  int32_t x_stride, inputs;
+} QuantizeArguments;
+
 // These rows go to the matrix from first_row on. They lie as in ops.QuantizedRows.
 typedef struct {
   Weights weights;

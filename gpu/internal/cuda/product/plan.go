@@ -37,8 +37,8 @@ const (
 	sharedTokens = 64
 	// leastSlots lets two steps be on their way while a third is multiplied. No kernel has more teams.
 	leastSlots = 3
-	// wideRows is how many rows of the weights each multiprocessor gets in a wide matrix.
-	wideRows = 192
+	// wideRows is the fewest rows of the weights that each multiprocessor gets in a wide matrix.
+	wideRows = 96
 	// rereadTokens is the tile size from which an expert often has several tiles,
 	// so that its weights are worth keeping in the cache.
 	rereadTokens = 128
@@ -74,7 +74,7 @@ func listKernels() map[family][]kernel {
 // kernelFor returns the smallest kernel whose tile holds the tokens, or else the largest.
 func kernelFor(d *driver.Device, w Weights, tokens int) (chosen kernel) {
 	for _, k := range families[family{w.decoder.id(), d.Hopper}] {
-		if chosen.tokens < tokens {
+		if chosen.tokens < min(tokens, k.tokens) {
 			chosen = k
 		}
 	}
@@ -97,9 +97,6 @@ func (p Product) kernel(d *driver.Device, tileTokens int) kernel {
 
 // TileTokens returns the size of a grouped product's tiles, for groups of about so many tokens.
 func TileTokens(d *driver.Device, w Weights, tokens int) int { return kernelFor(d, w, tokens).tokens }
-
-// xBytes returns what x takes of a slot.
-func (k kernel) xBytes() int { return k.tokens * k.depth * ops.BF16.Bytes() }
 
 // fixedBytes returns the shared memory that follows the slots: their barriers, and the
 // sums that teams pass on.
@@ -152,24 +149,37 @@ func (p Product) rowUnit() int {
 	return 2
 }
 
+// ringBytes returns the most that a ring may take, and the most of that for the weights' elements.
+func (p Product) ringBytes(d *driver.Device, k kernel) (all, weights int) {
+	all = d.SharedBytes - k.fixedBytes()
+	switch {
+	case !d.Hopper:
+		return all, aheadBytes
+	case p.X.DType == ops.FP8:
+		// The ring fills while x is rounded, so here the largest one is the fastest.
+		return all - neighborBytes, all
+	case k.tokens <= decodingTokens:
+		return decodingRingBytes, aheadBytes
+	}
+	return all - neighborBytes, aheadBytes
+}
+
 // plan also chooses the kernel, and cuts the outputs into tiles of one size, such that the
 // multiprocessors finish together after as few tiles as possible. Each gets a ring of as many slots as fit.
 func (p Product) plan(d *driver.Device) plan {
 	result := p.planTokens(d)
 	k := p.kernel(d, result.tileTokens)
+	xBytes := k.tokens * k.depth * p.X.DType.Bytes()
 	elementBytes := k.depth * p.Weights.bits / 8
 	stepBytes := elementBytes + p.Weights.recordBytes(k.depth)
-	ringBytes, leastRows := d.SharedBytes-k.fixedBytes(), C.WARP_ROWS
+	ringBytes, ringWeightBytes := p.ringBytes(d, k)
+	leastRows := C.WARP_ROWS
 	if d.Hopper {
-		ringBytes -= neighborBytes
-		if k.tokens <= decodingTokens {
-			ringBytes = decodingRingBytes
-		}
 		// A small matrix then leaves multiprocessors free, on which the next product starts early.
 		leastRows *= 2
 	}
 	mostSlotBytes := ringBytes / leastSlots / C.SLOT_ALIGNMENT * C.SLOT_ALIGNMENT
-	fittingWarps := (mostSlotBytes - k.xBytes()) / (C.WARP_ROWS * stepBytes)
+	fittingWarps := (mostSlotBytes - xBytes) / (C.WARP_ROWS * stepBytes)
 	mostRows := C.WARP_ROWS * max(1, min(k.warps, fittingWarps))
 	rounds := driver.Blocks(result.tokenTiles*driver.Blocks(p.Out.Cols*p.halves(), mostRows), d.Multiprocessors)
 	outputTiles := rounds * d.Multiprocessors / result.tokenTiles
@@ -178,8 +188,8 @@ func (p Product) plan(d *driver.Device) plan {
 	result.kernel = k
 	result.tileOutputs = rows / p.halves()
 	result.blocks = min(d.Multiprocessors, result.tokenTiles*driver.Blocks(p.Out.Cols, result.tileOutputs))
-	result.slotBytes = roundUp(k.xBytes()+rows*stepBytes, C.SLOT_ALIGNMENT)
-	result.slots = min(C.MOST_SLOTS, ringBytes/result.slotBytes, aheadBytes/(rows*elementBytes))
+	result.slotBytes = roundUp(xBytes+rows*stepBytes, C.SLOT_ALIGNMENT)
+	result.slots = min(C.MOST_SLOTS, ringBytes/result.slotBytes, ringWeightBytes/(rows*elementBytes))
 	return result
 }
 

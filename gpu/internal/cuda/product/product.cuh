@@ -38,7 +38,7 @@ struct Multiplier {
     loader.decode(weights[0], stored[0]);
 #pragma unroll
     for (int panel = 0; panel < S::PANELS; panel++) {
-      start_panels<1>(sums, &weights[panel], work.x_panel_in(at, panel), 0);
+      start_panels<S, 1>(sums, &weights[panel], work.x_panel_in(at, panel), 0);
       await_earlier_panels();
       if (panel + LOAD_AHEAD < S::PANELS) loader.load(stored[panel + LOAD_AHEAD], at, panel + LOAD_AHEAD);
       if (panel + 1 < S::PANELS) loader.decode(weights[panel + 1], stored[panel + 1]);
@@ -60,38 +60,53 @@ struct Multiplier {
     }
     relay.await_turn();
     relay.take(sums);
-    start_panels<S::PANELS>(sums, weights, work.x_in(at), a.tile_tokens * PANEL_ROW_BYTES);
+    start_panels<S, S::PANELS>(sums, weights, work.x_in(at), a.tile_tokens * PANEL_ROW_BYTES);
     await_sums(sums);
     relay.leave(sums, step == work.steps - 1);
     at.give_back();
     relay.end_turn();
   }
 
-  // RowFactors has the scale of each side's row, or 1 in a format without.
-  struct RowFactors {
-    float of[2];
+  // Scales multiply the finished sums. They are loaded before the sums are made, so that nothing waits for them.
+  struct Scales {
+    // The scale of each side's row, or 1 in a format without.
+    float rows[2];
+    // With x in fp8, those of the tile's tokens 32i + lane.
+    float tokens[ceil_div(S::TOKENS, 32)];
   };
 
   INLINE bool has_row_scales() const { return S::QUANTIZED && a.weights.row_scales; }
 
-  INLINE RowFactors factors_of(const Tile& tile) const {
-    RowFactors factors{{1, 1}};
-    if (!has_row_scales()) return factors;
+  INLINE void load_row_scales(Scales& scales, const Tile& tile) const {
 #pragma unroll
     for (int side = 0; side < 2; side++) {
       const int output = min(loader.output_of(lane / 4, side), tile.outputs - 1);
-      factors.of[side] = __ldg(&a.weights.row_scales[work.weight_row(tile, loader.half_of(side), output)]);
+      scales.rows[side] = has_row_scales() ? __ldg(&a.weights.row_scales[work.weight_row(tile, loader.half_of(side), output)]) : 1;
     }
-    return factors;
   }
 
-  INLINE void scale(Sums& sums, RowFactors factors) const {
+  INLINE void load_token_scales(Scales& scales, const Tile& tile) const {
+#pragma unroll
+    for (int i = 0; i < ceil_div(S::TOKENS, 32); i++) scales.tokens[i] = a.token_scales[tile.first_token + min(32 * i + lane, tile.tokens - 1)];
+  }
+
+  INLINE void scale_fp8_sums(Sums& sums, const Scales& scales) const {
+#pragma unroll
+    for (int i = 0; i < S::TOKENS / 4; i++) {
+      const int n = i / 2, odd = i % 2;
+      const float token = __shfl_sync(ALL_LANES, scales.tokens[n / 4], n % 4 * 8 + lane % 4 * 2 + odd);
+#pragma unroll
+      for (int side = 0; side < 2; side++) sums[n][2 * side + odd] = __fmul_rn(__fmul_rn(sums[n][2 * side + odd], scales.rows[side]), token);
+    }
+  }
+
+  INLINE void scale_decoded_sums(Sums& sums, const Scales& scales) const {
     // Rounding first gives the bits of cuBLAS followed by scale_outputs.
     const bool rounds = has_row_scales() && !a.out_is_f32;
 #pragma unroll
     for (int i = 0; i < S::TOKENS / 2; i++) {
       float& sum = sums[i / 4][i % 4];
-      sum = __fmul_rn(rounds ? round_bf16(sum) : sum, DECODED_UNIT * factors.of[i % 4 / 2]);
+      sum = __fmul_rn(rounds ? round_bf16(sum) : sum, DECODED_UNIT * scales.rows[i % 4 / 2]);
     }
   }
 
@@ -136,14 +151,16 @@ struct Multiplier {
     ring.slot = relay.team;
     for (int index = blockIdx.x; index < work.tiles; index += gridDim.x) {
       const Tile tile = work.tile(index);
-      const RowFactors factors = factors_of(tile);
+      Scales scales;
+      load_row_scales(scales, tile);
       // Releasing the next kernel only after the wait bounds how far ahead it can start.
       if (index == blockIdx.x) {
         await_inputs();
         release_next();
       }
+      if constexpr (S::FP8_X) load_token_scales(scales, tile);
       if (has_work(tile)) {
-        add_tile(ring, step, tile, factors);
+        add_tile(ring, step, tile, scales);
       } else {
         pass_tile(ring, step);
       }
@@ -152,7 +169,7 @@ struct Multiplier {
     relay.end(step == 0);
   }
 
-  INLINE void add_tile(Cursor& ring, int& step, const Tile& tile, RowFactors factors) const {
+  INLINE void add_tile(Cursor& ring, int& step, const Tile& tile, const Scales& scales) const {
     Sums sums = {};
 #pragma unroll 1
     for (; step < work.steps; step += S::TEAMS) {
@@ -166,7 +183,11 @@ struct Multiplier {
     }
     const bool took_last_step = step - S::TEAMS == work.steps - 1;
     if (S::TEAMS > 1 && !took_last_step) return;
-    if (S::QUANTIZED) scale(sums, factors);
+    if constexpr (S::FP8_X) {
+      scale_fp8_sums(sums, scales);
+    } else if constexpr (S::QUANTIZED) {
+      scale_decoded_sums(sums, scales);
+    }
     write(sums, tile);
   }
 

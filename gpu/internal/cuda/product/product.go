@@ -26,6 +26,8 @@ type Product struct {
 	Activation ops.Activation
 	// Groups, if not nil, gives each run of X's rows its own part of Weights.
 	Groups *Groups
+	// Rounded is where X goes in fp8, if [TakesFP8] says so. With Groups it must hold all rows at once.
+	Rounded Scratch
 }
 
 // Groups says which expert each row of X goes to. The experts' matrices lie one
@@ -47,7 +49,7 @@ func (p Product) halves() int {
 	return 1
 }
 
-func (p Product) xStrideBytes() int { return p.X.Stride * ops.BF16.Bytes() }
+func (p Product) xStrideBytes() int { return p.X.Stride * p.X.DType.Bytes() }
 
 func (p Product) check() error {
 	if p.Weights.rowBytes()%chunkBytes != 0 || p.xStrideBytes()%chunkBytes != 0 || p.X.Addr%chunkBytes != 0 {
@@ -74,10 +76,19 @@ func (p Product) Run(s *driver.Stream) {
 		s.Fail(err)
 		return
 	}
+	if p.Weights.xFormat() == ops.FP8 {
+		p.runInFP8(s)
+		return
+	}
+	p.launch(s, 0)
+}
+
+// launch queues the kernel, with X in the format that it reads. Only fp8 has tokenScales.
+func (p Product) launch(s *driver.Stream, tokenScales driver.Ptr) {
 	plan := p.plan(s.Device)
 	a := C.ProductArguments{
 		out: C.uint64_t(p.Out.Addr), out_stride: C.int32_t(p.Out.Stride), out_is_f32: flag(p.Out.DType == ops.F32),
-		x: C.uint64_t(p.X.Addr), x_stride: C.int32_t(p.X.Stride),
+		x: C.uint64_t(p.X.Addr), x_stride: C.int32_t(p.X.Stride), token_scales: C.uint64_t(tokenScales),
 		weights: p.Weights.arguments(), record_places: p.Weights.recordPlaces(plan.kernel.depth),
 		tokens: C.int32_t(p.X.Rows), outputs: C.int32_t(p.Out.Cols), inputs: C.int32_t(p.Weights.Cols),
 		gated: flag(p.Gated), activation: C.int32_t(p.Activation),

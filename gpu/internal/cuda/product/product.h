@@ -27,6 +27,7 @@ enum {
 // first line that can hold a matrix is used. The lines for groups of 8 are slow, and
 // serve the narrow groups that many ranks cut out of wider ones.
 #define DECODERS(DECODER)     \
+  DECODER(NATIVE8, 0, 0)      \
   DECODER(ROW8, 0, 0)         \
   DECODER(FP8, 64, 64)        \
   DECODER(FP8, 8, 8)          \
@@ -71,15 +72,26 @@ enum {
   PRODUCT(__VA_ARGS__, 64, 8, 1, 256)          \
   HOPPER_LARGE_SHAPES(PRODUCT, __VA_ARGS__)
 
+// fp8 with a scale for each row is the one format whose decoder depends on the path.
+#define HOPPER_ROW8_PRODUCTS(PRODUCT)  \
+  PRODUCT(NATIVE8, 0, 8, 8, 1, 256)    \
+  PRODUCT(NATIVE8, 0, 16, 8, 1, 256)   \
+  PRODUCT(NATIVE8, 0, 32, 8, 1, 256)   \
+  PRODUCT(NATIVE8, 0, 64, 8, 1, 256)   \
+  PRODUCT(NATIVE8, 0, 128, 8, 1, 256)  \
+  PRODUCT(NATIVE8, 0, 256, 8, 1, 128)
+
+#define SM80_ROW8_PRODUCTS(PRODUCT) SM80_8_BIT_SHAPES(PRODUCT, ROW8, 0)
+
 #define HOPPER_LARGE_SHAPES(PRODUCT, ...) \
   PRODUCT(__VA_ARGS__, 128, 8, 1, 128)    \
   PRODUCT(__VA_ARGS__, 256, 8, 1, 64)
 
 // A matrix with very many outputs needs no relay, since it has rows enough for every warp. These
 // lines follow a decoder's others, and for such a matrix replace the one with the same TOKENS.
-#define HOPPER_WIDE_SHAPES(PRODUCT, DECODER, GROUP, WARPS) \
-  PRODUCT(DECODER, GROUP, 8, WARPS, 1, 256)                \
-  PRODUCT(DECODER, GROUP, 16, WARPS, 1, 256)
+#define HOPPER_WIDE_SHAPES(PRODUCT, ...) \
+  PRODUCT(__VA_ARGS__, 8, 12, 1, 256)    \
+  PRODUCT(__VA_ARGS__, 16, 12, 1, 256)
 
 #define SM80_WIDE_SHAPES(...)
 
@@ -109,21 +121,20 @@ enum {
 // These list the kernels of product_16.cu, product_8.cu and product_4.cu, for PATH HOPPER or SM80.
 #define PRODUCTS_16(PRODUCT, PATH) PATH##_BF16_SHAPES(PRODUCT, BF16, 0)
 
-#define PRODUCTS_8(PRODUCT, PATH)         \
-  PATH##_8_BIT_SHAPES(PRODUCT, ROW8, 0)   \
-  PATH##_WIDE_SHAPES(PRODUCT, ROW8, 0, 8) \
-  PATH##_8_BIT_SHAPES(PRODUCT, FP8, 64)   \
-  PATH##_8_BIT_SHAPES(PRODUCT, INT8, 32)  \
-  SLOW_SHAPES(PRODUCT, FP8, 8)            \
+#define PRODUCTS_8(PRODUCT, PATH)        \
+  PATH##_ROW8_PRODUCTS(PRODUCT)          \
+  PATH##_8_BIT_SHAPES(PRODUCT, FP8, 64)  \
+  PATH##_8_BIT_SHAPES(PRODUCT, INT8, 32) \
+  SLOW_SHAPES(PRODUCT, FP8, 8)           \
   SLOW_SHAPES(PRODUCT, INT8, 8)
 
 #define PRODUCTS_4(PRODUCT, PATH)                   \
   PATH##_SYMMETRIC4_SHAPES(PRODUCT, SYMMETRIC4, 32) \
-  PATH##_WIDE_SHAPES(PRODUCT, SYMMETRIC4, 32, 12)   \
+  PATH##_WIDE_SHAPES(PRODUCT, SYMMETRIC4, 32)       \
   PATH##_4_BIT_SHAPES(PRODUCT, INT4, 32)            \
-  PATH##_WIDE_SHAPES(PRODUCT, INT4, 32, 12)         \
+  PATH##_WIDE_SHAPES(PRODUCT, INT4, 32)             \
   PATH##_4_BIT_SHAPES(PRODUCT, FP4, 16)             \
-  PATH##_WIDE_SHAPES(PRODUCT, FP4, 16, 12)          \
+  PATH##_WIDE_SHAPES(PRODUCT, FP4, 16)              \
   SLOW_SHAPES(PRODUCT, INT4, 8)                     \
   SLOW_SHAPES(PRODUCT, FP4, 8)
 
@@ -154,7 +165,9 @@ typedef struct __attribute__((aligned(64))) {
   TensorMapWords record_map;  // [1][matrix][band][8 bytes]
   TensorMapWords x_map;       // [panel][1][token][byte]
   POINTER(void) out;          // [tokens, outputs]
-  POINTER(const char) x;      // bfloat16 [tokens, inputs]
+  POINTER(const char) x;      // [tokens, inputs] in bfloat16, or for NATIVE8 as quantize_x writes it
+  // NATIVE8 has a scale for each token. Otherwise this is null.
+  POINTER(const float) token_scales;
   Weights weights;
   // A grouped product has a list of tiles and its length, which earlier kernels write. Otherwise both are null.
   POINTER(const TokenTile) token_tiles;

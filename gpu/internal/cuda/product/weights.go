@@ -57,8 +57,8 @@ type Weights struct {
 
 // Bytes returns the memory that m takes, or an error if no kernel reads its format.
 // m is BF16 or quantized.
-func Bytes(m ops.Matrix) (int64, error) {
-	w := WeightsOf(m)
+func Bytes(d *driver.Device, m ops.Matrix) (int64, error) {
+	w := WeightsOf(d, m)
 	if w.decoder == (decoder{}) {
 		return 0, fmt.Errorf("weights in %s cannot run on CUDA, where groups are multiples of 8; "+
 			"use --device cpu or another --tensor-parallel-size", m.FormatName())
@@ -66,8 +66,9 @@ func Bytes(m ops.Matrix) (int64, error) {
 	return int64(w.end) - int64(m.Addr), nil
 }
 
-// WeightsOf locates the parts of a matrix that Bytes accepts.
-func WeightsOf(m ops.Matrix) Weights {
+// WeightsOf locates the parts of a matrix that Bytes accepts. How they are packed depends on
+// the device's code path.
+func WeightsOf(d *driver.Device, m ops.Matrix) Weights {
 	w := Weights{Rows: m.Rows, Cols: m.Cols, bits: m.DType.Bits(), end: driver.Ptr(m.Addr)}
 	take := func(bytes int) driver.Ptr {
 		start := w.end
@@ -79,7 +80,7 @@ func WeightsOf(m ops.Matrix) Weights {
 		w.elements = take(m.Rows * w.rowBytes())
 		return w
 	}
-	w.decoder, w.recordInputs = decoderFor(m)
+	w.decoder, w.recordInputs = decoderFor(d, m)
 	rows := roundUp(m.Rows, BandRows)
 	w.elements = take(rows * w.rowBytes())
 	w.records = take(rows * w.rowRecordBytes())
@@ -91,7 +92,7 @@ func WeightsOf(m ops.Matrix) Weights {
 
 // decoderFor returns the first listed decoder that can hold a quantized matrix, and how
 // many inputs then share a record.
-func decoderFor(m ops.Matrix) (found decoder, recordInputs int) {
+func decoderFor(d *driver.Device, m ops.Matrix) (found decoder, recordInputs int) {
 	// A group whose width is no power of two is stored as several that are.
 	var group int
 	switch groups := m.RowGroups(); {
@@ -101,6 +102,7 @@ func decoderFor(m ops.Matrix) (found decoder, recordInputs int) {
 		group = 1 << bits.TrailingZeros(uint(m.Groups.Cols))
 	}
 	holds := map[string]bool{
+		"NATIVE8":    TakesFP8(d, m),
 		"ROW8":       m.DType == ops.FP8 && group == 0,
 		"FP8":        m.DType == ops.FP8,
 		"INT8":       m.DType == ops.U8,
@@ -174,7 +176,7 @@ type DeviceRows struct {
 
 // Pack queues the storing of rows in a quantized matrix, from its row first on.
 func Pack(s *driver.Stream, m ops.Matrix, first int, rows DeviceRows) {
-	w := WeightsOf(m)
+	w := WeightsOf(s.Device, m)
 	a := C.PackArguments{
 		weights: w.arguments(), elements: C.uint64_t(rows.Elements),
 		group_scales: C.uint64_t(rows.GroupScales), group_zeros: C.uint64_t(rows.GroupZeros), row_scales: C.uint64_t(rows.RowScales),

@@ -18,15 +18,15 @@ struct Shape {
   static constexpr int TOKENS = TOKENS_, WARPS = WARPS_, TEAMS = TEAMS_, DEPTH = DEPTH_;
   static constexpr int MULTIPLYING_WARPS = TEAMS * WARPS;
   static constexpr bool QUANTIZED = Decoder::BITS < 16, HAS_RECORDS = Decoder::RECORD_INPUTS > 0;
+  static constexpr bool FP8_X = TAKES_FP8_X<Decoder>;
 
+  // The inputs in a panel of x, and of bfloat16 weights.
+  static constexpr int PANEL_INPUTS = PANEL_ROW_BYTES / (FP8_X ? sizeof(fp8) : sizeof(bf16));
   // The bytes of one row in a step.
-  static constexpr int X_BYTES = DEPTH * sizeof(bf16), WEIGHT_BYTES = DEPTH * Decoder::BITS / 8;
+  static constexpr int X_BYTES = DEPTH / PANEL_INPUTS * PANEL_ROW_BYTES, WEIGHT_BYTES = DEPTH * Decoder::BITS / 8;
   static constexpr int PANELS = X_BYTES / PANEL_ROW_BYTES;
   static constexpr int WEIGHTS_IN_SLOT = TOKENS * X_BYTES;
 };
-
-// The inputs in a panel of x, and of bfloat16 weights.
-constexpr int PANEL_INPUTS = PANEL_ROW_BYTES / sizeof(bf16);
 
 // Returns where a byte of a row lies in panels. Rows are counted on from one panel to the next.
 INLINE uint32_t place_in_panel(int row, int byte) { return swizzled(row * PANEL_ROW_BYTES + byte); }

@@ -30,7 +30,9 @@ type bench struct {
 
 	random  *rand.Rand
 	outputs []output
-	err     error
+	// inFP8 says that the tested side rounds to fp8 what it multiplies by the case's latest matrix.
+	inFP8 bool
+	err   error
 }
 
 func openBench(side Side, deviceID int) (*bench, error) {
@@ -127,6 +129,7 @@ func (b *bench) poisoned(rows, cols int, dtype ops.DType) ops.Tensor {
 
 // plan gives m its format and its address in the keeper.
 func (b *bench) plan(m ops.Matrix) ops.Matrix {
+	b.inFP8 = b.takesFP8(m)
 	held, size, err := b.store.Plan(m)
 	b.check(err)
 	m.DType, m.Addr = held, b.weights.New(1, int(size), ops.FP8).Addr

@@ -35,11 +35,11 @@ func linear(outputs, inputs int, format, dtype ops.DType) func(*bench) {
 		w := b.weightsFor(ops.ForLinear, outputs, inputs, format, dtype)
 		tolerance := roundedOnce
 		if dtype == ops.FP8 {
-			tolerance = roundedInSteps // A sum is rounded before its row's scale too.
+			tolerance = roundedInSteps // A sum is rounded before its row's scale too, or is made in fp8.
 		}
 		for _, rows := range rowCounts {
 			dst := b.poisoned(rows, outputs+8, b.compute).ColRange(8, outputs)
-			b.Linear(dst, b.activations(rows, inputs+8).ColRange(0, inputs), w)
+			b.Linear(dst, b.inputs(rows, inputs), w)
 			b.expect(fmt.Sprint(rows, " rows"), dst, tolerance)
 		}
 	}
@@ -62,7 +62,7 @@ func gatedLinear(width, inputs int, dtype ops.DType, act ops.Activation) func(*b
 func (b *bench) expectGated(w ops.Matrix, act ops.Activation) {
 	for _, rows := range rowCounts {
 		dst := b.poisoned(rows, w.Rows/2, b.compute)
-		b.GatedLinear(dst, b.activations(rows, w.Cols), w, act, b.poisoned(rows, w.Rows, b.compute))
+		b.GatedLinear(dst, b.inputs(rows, w.Cols), w, act, b.poisoned(rows, w.Rows, b.compute))
 		b.expect(fmt.Sprint(rows, " gated rows"), dst, roundedInSteps)
 	}
 }
@@ -83,11 +83,11 @@ func experts(count, chosen, width, hidden int, dtype ops.DType) func(*bench) {
 func (b *bench) expectExperts(e ops.Experts) {
 	count, width, hidden := e.Scales.Cols, e.Down.Cols, e.GateUp.Cols
 	for _, rows := range []int{1, 5, 150} {
-		e.In = b.activations(rows, hidden)
+		e.In = b.inputs(rows, hidden)
 		e.Out = b.poisoned(rows, hidden, b.compute)
 		e.Logits = b.floats(b.normal(rows*count, 0, 1), count)
 		e.Scratch = b.poisoned(rows*e.Chosen, 3*width+2*hidden, ops.F32)
 		b.Experts(e)
-		b.expect(fmt.Sprint(rows, " mixed rows"), e.Out, roundedInSteps)
+		b.expect(fmt.Sprint(rows, " mixed rows"), e.Out, b.bound(roundedInSteps, roundedToFP8))
 	}
 }

@@ -38,7 +38,7 @@ var formats = []format{
 
 // quantizedShapes are outputs by inputs. The first has too few outputs to fill a card, and
 // ends within a group and a chunk. The second gives each multiprocessor several tiles.
-var quantizedShapes = [][2]int{{604, 2120}, {17408, 320}}
+var quantizedShapes = [][2]int{{604, 2120}, {12288, 320}}
 
 // wideRows is so many rows that a matrix of them gets kernels of its own for small batches.
 const wideRows = 25616
@@ -61,8 +61,8 @@ func (f format) compareWithDequantized(b *bench) {
 		}
 		for _, rows := range []int{1, 20, 130} {
 			dst := b.poisoned(rows, w.Rows, ops.F32)
-			b.Linear(dst, b.activations(rows, w.Cols), w)
-			b.expect(fmt.Sprintf("%d rows by %dx%d", rows, w.Rows, w.Cols), dst, tolerance)
+			b.Linear(dst, b.inputs(rows, w.Cols), w)
+			b.expect(fmt.Sprintf("%d rows by %dx%d", rows, w.Rows, w.Cols), dst, b.bound(tolerance, summedInFP8))
 		}
 	}
 	b.expectGated(f.weights(b, ops.ForGated, 2*776, 576), ops.SiLU)
@@ -107,6 +107,7 @@ func (f format) weights(b *bench, use ops.Use, rows, cols int) ops.Matrix {
 		plain.DType = ops.F32
 	}
 	plain = b.plan(plain)
+	b.inFP8 = b.takesFP8(m)
 	b.check(b.store.Load(plain, []ops.Source{dequantized(m, source)}))
 	plain.Addr += b.mapped
 	return plain

@@ -47,8 +47,8 @@ func randomize(b *bench) {
 		w, dst := b.plan(ops.Matrix{Rows: rows, Cols: hidden, DType: dtype}), b.poisoned(3, rows, ops.F32)
 		b.check(b.store.Randomize(w, 7, 0.03))
 		w.Addr += b.mapped
-		b.Linear(dst, b.activations(3, hidden), w)
-		b.expect(dtype.String(), dst, roundedOnce)
+		b.Linear(dst, b.inputs(3, hidden), w)
+		b.expect(dtype.String(), dst, b.bound(roundedOnce, summedInFP8))
 	}
 }
 

@@ -84,6 +84,10 @@ const (
 	// A float32 scale has more bits than a back end may keep, so a few weights that lie
 	// almost midway between two bfloat16 values round the other way.
 	someRoundedApart = 1e-3
+	// Hopper's fp8 instructions keep only about 14 bits of a sum.
+	summedInFP8 = 5e-3
+	// Rounding to fp8 moves a value by about 0.027, and the reference does not do so between two products.
+	roundedToFP8 = 6e-2
 )
 
 // output is a tensor that a case wants compared.

@@ -53,7 +53,7 @@ func (l *Loader) Plan(m ops.Matrix) (held ops.DType, bytes int64, err error) {
 	if !m.Quantized() {
 		m.DType = ops.BF16
 	}
-	bytes, err = product.Bytes(m)
+	bytes, err = product.Bytes(l.stream.Device, m)
 	return m.DType, bytes, err
 }
 
