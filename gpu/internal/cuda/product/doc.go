@@ -5,9 +5,9 @@
 // weight is first decoded to bfloat16, with its group's scale. Each output is then one
 // float32 sum over the inputs in their order, which is multiplied by the row's scale, if
 // there is one. The exception is fp8 with such scales on Hopper, where each row of
-// activations is rounded to fp8 instead ([TakesFP8]). How the work is cut into tiles (plan.go), and among
-// teams of warps (relay.cuh), changes only the speed. [Library] sends products of many
-// rows to cuBLAS, once it has seen that cuBLAS gives the same bits.
+// activations is rounded to fp8 instead ([TakesFP8]). How the work is cut into tiles
+// (plan.go), and among teams of warps (relay.cuh), changes only the speed. [Library] sends
+// products of many rows to cuBLAS, once it has seen that cuBLAS gives the same bits.
 //
 // [Product.Run] queues a kernel and neither allocates nor waits. On Hopper that
 // kernel starts reading its weights before the kernels ahead of it have ended, so
