@@ -49,7 +49,11 @@ func newJob(msg mail.Enqueue) *job {
 	return j
 }
 
-func (j *job) units() int { return jobUnits + messages.Blocks(j.tokens.Len()) + len(j.images) }
+// units counts all that the job keeps in memory once its request has gone.
+func (j *job) units() int {
+	tokens := cap(j.tokens.Prompt) + len(j.tokens.Output)
+	return jobUnits + messages.Blocks(tokens) + len(j.images) + len(j.root.Salt)/unitBytes
+}
 
 // enqueueCue submits the job as it is now.
 func (j *job) enqueueCue() Cue {

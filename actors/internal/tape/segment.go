@@ -7,9 +7,10 @@ import (
 	"troupe/actors/internal/catalog"
 )
 
-// A segment is measured in units of about 64 bytes, which is what a cue takes, or
-// a block of tokens.
+// A segment is measured in units.
 const (
+	// unitBytes is about what a cue takes, or a block of tokens.
+	unitBytes = 64
 	// SegmentUnits is a server's limit: 16 MiB, or up to a quarter of a million tokens of output.
 	SegmentUnits = 1 << 18
 	// detailUnits and jobUnits are what a [Detail] and a [job] add.
