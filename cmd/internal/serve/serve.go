@@ -26,6 +26,7 @@ import (
 // the second ends the drain. SIGHUP reloads the keys and certificates.
 func Run(s *settings.Settings, logger *slog.Logger) error {
 	began := time.Now()
+	abortOnCrash()
 	asked := watchSignals(logger)
 	logNotices(s, logger)
 	secrets, err := loadCredentials(s, logger)
