@@ -94,7 +94,9 @@ func hideSecrets(values map[string]string) {
 	if strings.ContainsAny(values["chat-template"], "{\n") {
 		values["chat-template"] = hidden
 	}
-	values["default-chat-template-kwargs"] = hideText(values["default-chat-template-kwargs"])
+	for _, name := range []string{"default-chat-template-kwargs", "override-generation-config"} {
+		values[name] = hideText(values[name])
+	}
 	values["otlp-traces-endpoint"] = addressSecrets.ReplaceAllString(values["otlp-traces-endpoint"], "$1")
 }
 

@@ -36,6 +36,7 @@ func TestEffectiveFlagsHoldNoSecret(t *testing.T) {
 		"m --chat-template SECRET{": "chat-template:(hidden)",
 		`m --default-chat-template-kwargs {"system":["SECRET"],"n":1}`:                `{"n":1,"system":"(hidden)"}`,
 		"m --otlp-traces-endpoint https://me:SECRET@collector/v1/traces?token=SECRET": "https://collector/v1/traces ",
+		`m --override-generation-config {"stop_strings":["SECRET"],"top_k":1}`:        `{"stop_strings":"(hidden)","top_k":1}`,
 		"m --otlp-traces-endpoint SECRET:SECRET@collector:4317":                       "endpoint:collector:4317 ",
 	} {
 		if got := fmt.Sprint(mustResolve(t, CPU, line).Effective()); strings.Contains(got, "SECRET") || !strings.Contains(got, kept) {
