@@ -16,7 +16,7 @@ func (s *Server) listIncidentFiles(c echo.Context) error {
 	if s.config.IncidentFiles == nil {
 		return c.JSON(http.StatusOK, []report.IncidentFile{})
 	}
-	return c.JSON(http.StatusOK, s.config.IncidentFiles.List())
+	return c.JSON(http.StatusOK, s.config.IncidentFiles.List(c.Request().Context()))
 }
 
 var errNoIncidentFile = wire.Errorf(http.StatusNotFound, "", "no incident file has this name; /debug/incidents/files lists those that are kept")

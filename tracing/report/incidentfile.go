@@ -1,14 +1,15 @@
 package report
 
 import (
+	"context"
 	"io"
 	"time"
 )
 
 // IncidentFiles is the state folder, as the debug routes see it.
 type IncidentFiles interface {
-	// List returns the files, newest first.
-	List() []IncidentFile
+	// List returns the files, newest first. It may give up, with nil, once ctx has ended.
+	List(ctx context.Context) []IncidentFile
 	// Open returns a file that List has named.
 	Open(name string) (io.ReadCloser, error)
 }

@@ -1,6 +1,7 @@
 package blackbox
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -49,14 +50,14 @@ func (r *rig) suffer() {
 
 func TestAFullDiskCostsAWarningAndLeavesNoPart(t *testing.T) {
 	r := newRig(t)
-	must(t, os.Symlink("/dev/full", r.runFile(r.run, partEnding)))
+	must(t, os.Symlink("/dev/full", r.partFile(r.run)))
 	r.suffer()
 	r.suffer()
 	r.Close()
 	if log := r.log.String(); !strings.Contains(log, "an incident file is lost") || !strings.Contains(log, "no space left") {
 		t.Errorf("the log is %s", log)
 	}
-	if files := r.List(); len(files) != 1 || files[0].ID != 2 {
+	if files := r.List(t.Context()); len(files) != 1 || files[0].ID != 2 {
 		t.Errorf("the files are %+v", files)
 	}
 }
@@ -64,7 +65,7 @@ func TestAFullDiskCostsAWarningAndLeavesNoPart(t *testing.T) {
 func TestAHungDiskHoldsUpNoTransition(t *testing.T) {
 	r := newRig(t)
 	// Opening a pipe waits until it has a reader.
-	hung := r.runFile(r.run, partEnding)
+	hung := r.partFile(r.run)
 	must(t, syscall.Mkfifo(hung, privateFile))
 	for range 2 * waitingIncidents {
 		r.suffer()
@@ -74,8 +75,8 @@ func TestAHungDiskHoldsUpNoTransition(t *testing.T) {
 	close(r.closing)
 	r.writers.Wait()
 	must(t, reader.Close())
-	if log := r.log.String(); !strings.Contains(log, "so some have none") || len(r.List()) == 0 {
-		t.Errorf("%d files were written, and the log is %s", len(r.List()), log)
+	if log := r.log.String(); !strings.Contains(log, "so some have none") || len(r.List(t.Context())) == 0 {
+		t.Errorf("%d files were written, and the log is %s", len(r.List(t.Context())), log)
 	}
 }
 
@@ -100,12 +101,12 @@ func TestTheFolderKeepsItsLimits(t *testing.T) {
 		must(t, os.Link(oldest, filepath.Join(f.incidents, name)))
 	}
 	second := save(2, tracing.ScopeWorker)
-	if count := len(f.List()); count != mostFiles || !exists(oldest) {
+	if count := len(f.List(t.Context())); count != mostFiles || !exists(oldest) {
 		t.Errorf("%d files are left, and the oldest of engine scope: %t", count, exists(oldest))
 	}
 	must(t, os.Truncate(second, mostBytes))
 	newest := save(3, tracing.ScopeRequest)
-	if files := f.List(); len(files) != 1 || !exists(newest) || !exists(foreign) {
+	if files := f.List(t.Context()); len(files) != 1 || !exists(newest) || !exists(foreign) {
 		t.Errorf("the files are %+v, and the foreign one is left: %t", files, exists(foreign))
 	}
 }
@@ -119,5 +120,30 @@ func TestNotesThatEndInMidLineAreRead(t *testing.T) {
 {"number":2,"en`))
 	if story.Server.PID != 7 || len(story.Requests) != 2 || fmt.Sprint(ids) != "[b]" {
 		t.Errorf("got %+v and %v", story, ids)
+	}
+}
+
+func TestAHungListHoldsNoOtherCallerThatHasGone(t *testing.T) {
+	f := newFolder(t.TempDir(), "run")
+	f.listing <- struct{}{}
+	gone, leave := context.WithCancel(t.Context())
+	leave()
+	if files := f.List(gone); files != nil {
+		t.Errorf("got %v", files)
+	}
+}
+
+func TestIncidentsMayHaveAVolumeOfTheirOwn(t *testing.T) {
+	volume, err := os.MkdirTemp("/dev/shm", "troupe-test") //nolint:usetesting // It must be on another file system.
+	if err != nil {
+		t.Skip(err)
+	}
+	defer func() { must(t, os.RemoveAll(volume)) }()
+	f := newFolder(t.TempDir(), "run")
+	must(t, os.Symlink(volume, f.incidents))
+	_, err = f.save(f.run, incident.Story{Scope: tracing.ScopeEngine}, nil)
+	must(t, err)
+	if files := f.List(t.Context()); len(files) != 1 {
+		t.Errorf("the files are %+v", files)
 	}
 }

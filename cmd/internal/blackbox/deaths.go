@@ -59,7 +59,8 @@ func (b *Box) reportIfDead(run string) error {
 	b.logger.Warn("an earlier server died", "cause", story.Cause, "last_alive", story.Time, "earlier_pid", story.Server.PID,
 		"live_requests", len(story.Requests), "request_ids", strings.Join(ids[:min(len(ids), loggedRequests)], " "), "file", path)
 	if err == nil {
-		b.removeRunFiles(run, notesEnding, notesEnding+partEnding, partEnding, crashEnding)
+		_ = os.Remove(b.partFile(run)) // There is one only if it died while writing.
+		b.removeRunFiles(run, notesEnding, notesEnding+partEnding, crashEnding)
 	}
 	return err
 }

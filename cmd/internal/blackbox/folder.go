@@ -2,6 +2,7 @@ package blackbox
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sync"
 
 	"troupe/actors"
 	"troupe/cmd/internal/incident"
@@ -42,14 +42,17 @@ type Folder struct {
 	// run names this one.
 	run string
 
-	// listing guards summaries.
-	listing sync.Mutex
+	// listing has a value while a list is being made. It guards summaries.
+	listing chan struct{}
 	// summaries has the last list, by name. A file never changes.
 	summaries map[string]report.IncidentFile
 }
 
 func newFolder(path, run string) *Folder {
-	return &Folder{path: path, incidents: filepath.Join(path, "incidents"), running: filepath.Join(path, "running"), run: run}
+	return &Folder{
+		path: path, incidents: filepath.Join(path, "incidents"), running: filepath.Join(path, "running"),
+		run: run, listing: make(chan struct{}, 1),
+	}
 }
 
 func (f *Folder) make() error {
@@ -57,6 +60,10 @@ func (f *Folder) make() error {
 }
 
 func (f *Folder) runFile(run, ending string) string { return filepath.Join(f.running, run+ending) }
+
+// partFile is where a run writes an incident. It lies beside the finished ones, since their
+// folder may be a volume of its own.
+func (f *Folder) partFile(run string) string { return filepath.Join(f.incidents, "."+run+partEnding) }
 
 // removeRunFiles deletes those with some endings, in that order.
 func (f *Folder) removeRunFiles(run string, endings ...string) {
@@ -87,7 +94,7 @@ func (f *Folder) save(run string, story incident.Story, recording actors.Recordi
 	}
 	name := fmt.Sprintf("%s-%s-%d-%s.jsonl.gz", story.Time.UTC().Format("20060102T150405.000Z"), run, story.ID, story.Scope)
 	path := filepath.Join(f.incidents, name)
-	err := writeThenRename(f.runFile(f.run, partEnding), path, func(file *os.File) error {
+	err := writeThenRename(f.partFile(f.run), path, func(file *os.File) error {
 		return cmp.Or(incident.Write(file, story, recording), file.Sync())
 	})
 	if err != nil {
@@ -141,10 +148,15 @@ func (f *Folder) prune(newest string) {
 	}
 }
 
-// List implements [report.IncidentFiles].
-func (f *Folder) List() []report.IncidentFile {
-	f.listing.Lock()
-	defer f.listing.Unlock()
+// List implements [report.IncidentFiles]. An open debug page asks again and again. So a hung
+// disk may hold only one caller, or those would in time take all the server's connections.
+func (f *Folder) List(ctx context.Context) []report.IncidentFile {
+	select {
+	case f.listing <- struct{}{}:
+		defer func() { <-f.listing }()
+	case <-ctx.Done():
+		return nil
+	}
 	list := []report.IncidentFile{}
 	summaries := map[string]report.IncidentFile{}
 	for _, file := range slices.Backward(f.files()) {
