@@ -13,6 +13,7 @@ import (
 // No server has more than these. They keep a wrong number from taking all memory.
 const (
 	mostPages       = 1 << 27
+	mostBlockPages  = 1 << 16
 	mostTokens      = 1 << 24
 	mostRows        = 1 << 20
 	mostRanks       = 1 << 10
@@ -42,7 +43,8 @@ func decode(encoded []byte) (*tape.Recording, error) {
 func validate(r *tape.Recording) error {
 	c := &r.Cache
 	sound := within(c.Ranks, 1, mostRanks) && within(c.MaxStepRows, 1, mostRows) && within(c.MaxStepTokens, 1, mostTokens) &&
-		within(c.DraftTokens, 0, c.MaxStepTokens) && c.Layout.PageBytes > 0 && c.Layout.PagesPerBlock[messages.Full] > 0 &&
+		within(c.DraftTokens, 0, c.MaxStepTokens) && c.Layout.PageBytes > 0 && within(c.Layout.WindowTokens, 0, mostTokens) &&
+		within(c.Layout.PagesPerBlock[messages.Full], 1, mostBlockPages) && within(c.Layout.PagesPerBlock[messages.Window], 0, mostBlockPages) &&
 		within(c.Pages[messages.Device], 1, mostPages) && within(c.Pages[messages.Host], 0, mostPages)
 	if !sound {
 		return errors.New("its configuration is impossible")

@@ -190,7 +190,9 @@ func (s *server) dieUnder(signal syscall.Signal, stateDir, id string, request bo
 		})
 	})
 	s.signal(signal)
-	s.wait()
+	if s.wait() == 2 {
+		s.t.Errorf("after %s the exit code is that of a mistake in the flags, so systemd would not restart the server", signal)
+	}
 	c.wait()
 }
 
@@ -265,4 +267,18 @@ func TestReplayRefusesWhatIsNoIncidentFile(t *testing.T) {
 	expectReplay(t, filepath.Join(root, "README.md"), 2, "README.md is not an incident file")
 	expectReplay(t, folder, 2, "is a folder")
 	expectReplay(t, filepath.Join(folder, "none"), 2, "no such file")
+}
+
+func TestReplayGivesUpOnAFileThatAsksTooMuch(t *testing.T) {
+	// This recording begins 10,000 epochs, each with millions of pages.
+	const content = `{"format":"troupe incident","version":1}{"cause":"a riddle","recorded":true}{"version":1,"cache":{"Ranks":1,` +
+		`"Layout":{"PageBytes":1,"PagesPerBlock":[1,0]},"Pages":[4000000,0],"MaxStepTokens":1,"MaxStepRows":1},"cues":[%s{"cue":"start-cache"}]}`
+	path := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(path, fmt.Appendf(nil, content, strings.Repeat(`{"cue":"start-cache"},`, 10_000)), 0o600))
+	for flag, value := range map[string]string{"--timeout": "0.1", "--max-memory": "0.02"} {
+		p := launchCommand(t, exec.Command(binary, "replay", path, flag, value))
+		if code := p.wait(); code != 2 || !strings.Contains(p.log(), "raise "+flag) {
+			t.Errorf("with %s, exit code %d:\n%s", flag, code, p.log())
+		}
+	}
 }

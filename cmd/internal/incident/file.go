@@ -2,12 +2,13 @@ package incident
 
 import (
 	"bufio"
-	"bytes"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"strings"
 
 	"troupe/actors"
 )
@@ -16,14 +17,19 @@ const (
 	formatName = "troupe incident"
 	// formatVersion is raised only if an older troupe would misread a file.
 	formatVersion = 1
-	// mostBytes bounds what a file unpacks to. Ten million blocks take less.
-	mostBytes = 2 << 30
+	// mostStoryBytes bounds what a story unpacks to. One with 100,000 live requests takes less.
+	mostStoryBytes = 32 << 20
+	// openingBytes is how much of a file must show that it is one.
+	openingBytes  = 64
+	byteOrderMark = "\ufeff"
 )
 
 // header is a file's first line, which is the same in every version but for the number.
 type header struct {
-	Format  string `json:"format"`
-	Version int    `json:"version"`
+	// Format is always [formatName].
+	Format string `json:"format"`
+	// Version is [formatVersion] in the build that made the file.
+	Version int `json:"version"`
 }
 
 // File is what an incident file holds.
@@ -49,7 +55,7 @@ func Write(w io.Writer, story Story, recording actors.Recording) error {
 	return packed.Close()
 }
 
-// Read reads and verifies a whole file. Its error goes after the file's name.
+// Read reads and verifies a whole file, however large its recording is. Its error goes after the file's name.
 func Read(r io.Reader) (*File, error) {
 	story, lines, err := begin(r)
 	if err != nil {
@@ -93,15 +99,11 @@ func begin(r io.Reader) (story Story, lines *json.Decoder, err error) {
 	if err != nil {
 		return story, nil, err
 	}
-	opening := []byte(`{"format":"` + formatName + `"`)
-	start, err := text.Peek(len(opening))
-	if !bytes.HasPrefix(opening, start) {
-		return story, nil, errForeign
+	if err := checkOpening(text); err != nil {
+		return story, nil, err
 	}
-	if err != nil {
-		return story, nil, damaged(err)
-	}
-	lines = json.NewDecoder(io.LimitReader(text, mostBytes))
+	limited := &io.LimitedReader{R: text, N: mostStoryBytes}
+	lines = json.NewDecoder(limited)
 	var first header
 	if err := lines.Decode(&first); err != nil {
 		return story, nil, damaged(err)
@@ -109,11 +111,35 @@ func begin(r io.Reader) (story Story, lines *json.Decoder, err error) {
 	if first.Version > formatVersion {
 		return story, nil, fmt.Errorf("is of version %d, and this troupe reads up to version %d; use a newer troupe", first.Version, formatVersion)
 	}
-	if err := lines.Decode(&story); err != nil {
+	err = lines.Decode(&story)
+	if err != nil && limited.N == 0 {
+		err = fmt.Errorf("its story is over %d MiB", mostStoryBytes>>20)
+	}
+	if err != nil {
 		return story, nil, damaged(err)
 	}
+	limited.N = math.MaxInt64
 	return story, lines, nil
 }
+
+// checkOpening tells an incident file from others, even after jq or an editor has laid it out
+// anew. It takes off a byte order mark.
+func checkOpening(text *bufio.Reader) error {
+	peeked, err := text.Peek(openingBytes)
+	unmarked := strings.TrimPrefix(string(peeked), byteOrderMark)
+	start := withoutSpace(unmarked)
+	opening := withoutSpace(`{"format":"` + formatName + `"`)
+	switch {
+	case strings.HasPrefix(start, opening):
+		_, _ = text.Discard(len(peeked) - len(unmarked)) // These bytes are in its buffer.
+		return nil
+	case err != nil && strings.HasPrefix(opening, start):
+		return damaged(err)
+	}
+	return errForeign
+}
+
+func withoutSpace(text string) string { return strings.Join(strings.Fields(text), "") }
 
 // unpack also takes a file that is unpacked already, as some browsers save it.
 func unpack(r io.Reader) (*bufio.Reader, error) {

@@ -3,17 +3,21 @@ package incident
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+
+	"troupe/tracing/report"
 )
 
-// fixture was made by a real server, and is never to be made again or changed.
+// The files in testdata were made by real servers, and are never to be made again or changed.
 const fixture = "testdata/version-1.jsonl.gz"
 
-func readFixture(t *testing.T) (packed, unpacked []byte) {
-	packed, err := os.ReadFile(fixture)
+func readFixture(t *testing.T, path string) (packed, unpacked []byte) {
+	packed, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,10 +36,17 @@ func TestTheStoryOfAVersion1FileIsTold(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	packed, unpacked := readFixture(t)
+	packed, unpacked := readFixture(t, fixture)
 	// A later release may add fields, and may have another kind of recording.
 	later := bytes.ReplaceAll(unpacked, []byte(`"cause":`), []byte(`"more":[1],"cause":`))
-	for _, content := range [][]byte{packed, unpacked, later} {
+	// Someone may have passed it through jq, and saved that with a byte order mark.
+	edited := bytes.NewBufferString("\ufeff")
+	for line := range bytes.Lines(unpacked) {
+		if err := json.Indent(edited, line, "", "  "); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, content := range [][]byte{packed, unpacked, later, edited.Bytes()} {
 		file, err := Read(bytes.NewReader(content))
 		if err != nil {
 			t.Fatal(err)
@@ -46,8 +57,84 @@ func TestTheStoryOfAVersion1FileIsTold(t *testing.T) {
 	}
 }
 
+// Between them, the fixtures have every field of version 1.
+func TestNoFieldOfAVersion1StoryIsLost(t *testing.T) {
+	told := map[string][]string{
+		fixture:                               {"of engine scope"},
+		"testdata/version-1-request.jsonl.gz": {"request 1 was started over", "Stack:", "4 prompt and 133 output tokens"},
+		"testdata/version-1-worker.jsonl.gz":  {"recovered in 29.09ms", "last output:\n  SIGABRT"},
+		"testdata/version-1-front.jsonl.gz":   {"The server died", "SIGSEGV", "Live requests (2)"},
+	}
+	for path, wanted := range told {
+		packed, unpacked := readFixture(t, path)
+		file, err := Read(bytes.NewReader(packed))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, part := range wanted {
+			if !strings.Contains(file.Tell(), part) {
+				t.Errorf("the story of %s lacks %q", path, part)
+			}
+		}
+		var stored, written any
+		again, _ := json.Marshal(file.Story) // If that fails, so does the next line.
+		if json.Unmarshal(again, &written) != nil || json.Unmarshal(bytes.Split(unpacked, []byte("\n"))[1], &stored) != nil {
+			t.Fatalf("the story of %s is not JSON", path)
+		}
+		if !covers(written, stored) {
+			t.Errorf("a field of %s has been renamed, dropped or changed", path)
+		}
+	}
+	if report.Failed != "failed" || report.Open != "recovering" {
+		t.Error("an outcome that files have has been renamed")
+	}
+}
+
+// covers reports whether one JSON value has all that another has.
+func covers(newer, older any) bool {
+	switch older := older.(type) {
+	case map[string]any:
+		fields, _ := newer.(map[string]any)
+		for name, value := range older {
+			if !covers(fields[name], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := newer.([]any)
+		return slices.EqualFunc(items, older, covers)
+	}
+	return newer == older
+}
+
+// If this fails, the recording's layout or meaning has changed, and tape.Version must be raised.
+func TestAnEarlierRecordingIsPlayedRightOrNotAtAll(t *testing.T) {
+	packed, _ := readFixture(t, fixture)
+	file, err := Read(bytes.NewReader(packed))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if account, _ := file.Replay(); !strings.Contains(account, "the same fault") && !strings.Contains(account, "it is of version 1") {
+		t.Errorf("got %s", account)
+	}
+}
+
+// spaces is a reader that never ends.
+type spaces struct{}
+
+func (spaces) Read(p []byte) (int, error) { return copy(p, bytes.Repeat([]byte(" "), len(p))), nil }
+
+func TestAHugeStoryIsRefusedAsSuch(t *testing.T) {
+	start := strings.NewReader(`{"format":"troupe incident","version":1}{"cause":"`)
+	_, err := ReadStory(io.MultiReader(start, io.LimitReader(spaces{}, 40<<20)))
+	if err == nil || !strings.Contains(err.Error(), "over 32 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestABadFileGetsAClearError(t *testing.T) {
-	packed, unpacked := readFixture(t)
+	packed, unpacked := readFixture(t, fixture)
 	expect := func(what string, content []byte, want string) {
 		t.Helper()
 		if _, err := Read(bytes.NewReader(content)); err == nil || !strings.Contains(err.Error(), want) {
@@ -82,8 +169,30 @@ func TestARecordingThatCannotBePlayedIsNotCalledClean(t *testing.T) {
 }
 
 func TestAStoryCannotControlATerminal(t *testing.T) {
-	story := Story{Cause: "a\x1b[2J\rb", Transitions: []string{"\u009b"}}
-	if told := story.Tell(); strings.ContainsAny(told, "\x1b\r\u009b") {
+	story := Story{Cause: "a\x1b[2J\rb", Transitions: []string{"\u009b", "\u202e"}}
+	if told := story.Tell(); strings.ContainsAny(told, "\x1b\r\u009b\u202e") {
 		t.Errorf("got %q", told)
+	}
+}
+
+func TestACleanReplayOfAPanicIsNoProof(t *testing.T) {
+	file := File{Story: Story{Cause: "panic: a bug", Stack: "goroutine 1"}}
+	var p page
+	file.judge(&p, report.Replay{})
+	if !strings.Contains(p.String(), "proves nothing") {
+		t.Errorf("got %s", p.String())
+	}
+}
+
+func TestAnImpossibleLayoutIsNotBlamedOnTheMachines(t *testing.T) {
+	_, unpacked := readFixture(t, fixture)
+	for _, pages := range []string{"[1,-1]", "[1099511627776,1]"} {
+		file, err := Read(strings.NewReader(strings.Replace(string(unpacked), `"PagesPerBlock":[1,1]`, `"PagesPerBlock":`+pages, 1)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if account, faulted := file.Replay(); faulted || !strings.Contains(account, "Not replayed") {
+			t.Errorf("%s gave %s", pages, account)
+		}
 	}
 }

@@ -32,6 +32,9 @@ var (
 	// call is a stack's line for a function, and register a signal's line for one of those.
 	call     = regexp.MustCompile(`^(\S+)\([^()]*\)$`)
 	register = regexp.MustCompile(`^\w+\s+0x[0-9a-f]+$`)
+	// memoryWord is a word of a dump, or an argument in a line that was cut. An offset in a
+	// function follows a plus, and an address follows its name and an equals sign.
+	memoryWord = regexp.MustCompile(`(^|[^+=])\b0x[0-9a-f]+`)
 )
 
 func withoutNumbers(text string) string { return number.ReplaceAllString(text, "N") }
@@ -60,9 +63,12 @@ func redactLine(line string, mayHaveText bool) string {
 func Stack(text string) string {
 	var kept []string
 	for line := range strings.SplitSeq(text, "\n") {
-		if !register.MatchString(line) {
-			kept = append(kept, redactLine(call.ReplaceAllString(line, "$1(...)"), false))
+		if register.MatchString(line) {
+			continue
 		}
+		line = call.ReplaceAllString(line, "$1(...)")
+		line = memoryWord.ReplaceAllString(line, "${1}N")
+		kept = append(kept, redactLine(line, false))
 	}
 	return strings.Join(kept, "\n")
 }

@@ -67,3 +67,14 @@ func TestTransitionsHaveNoText(t *testing.T) {
 		t.Error("a record was changed")
 	}
 }
+
+func TestAStackKeepsNoWordOfMemory(t *testing.T) {
+	const (
+		dump = "0x000000c000051f00:  0x0000000000001267 <0x0000126700001267"
+		cut  = "troupe/gpu.embed(0x1267, {0x12"
+		kept = "\t/src/embed.go:12 +0x1d pc=0x610a7c"
+	)
+	if got := Stack(dump + "\n" + cut + "\n" + kept); strings.Contains(got, "1267") || !strings.HasSuffix(got, kept) {
+		t.Errorf("got\n%s", got)
+	}
+}

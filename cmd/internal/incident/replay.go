@@ -43,8 +43,10 @@ func (f *File) Replay() (account string, faulted bool) {
 }
 
 func (f *File) judge(p *page, replayed report.Replay) {
+	// A panic may have come from the code around the machines, which no replay runs.
+	panicked := f.Stack != ""
 	switch {
-	case replayed.Fault == nil && replayed.MidEpoch:
+	case replayed.Fault == nil && (replayed.MidEpoch || panicked):
 		p.line("The replay ended clean. Unless it faults on troupe %s, which made the file, that proves nothing.", f.Server.Version)
 	case replayed.Fault == nil:
 		p.line("The replay ended clean.")

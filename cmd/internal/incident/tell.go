@@ -27,7 +27,7 @@ type page struct{ strings.Builder }
 // line adds one. A file may come from anyone, so it gets no control character through to a terminal.
 func (p *page) line(format string, values ...any) {
 	p.WriteString(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\t' {
+		if !unicode.IsGraphic(r) && r != '\t' {
 			return ' '
 		}
 		return r
