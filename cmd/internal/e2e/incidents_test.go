@@ -80,6 +80,21 @@ func unpackedIncidents(t testing.TB, stateDir string) (texts []string) {
 	return texts
 }
 
+// notesWithoutIDs returns the text of the files that a dead server has left, but for its requests' ids.
+func notesWithoutIDs(t testing.TB, stateDir string) (texts []string) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(stateDir, "running", "*"))
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("there are no notes: %v", err)
+	}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		must(t, err)
+		texts = append(texts, regexp.MustCompile(`"id":"[^"]*"`).ReplaceAllString(string(text), ""))
+	}
+	return texts
+}
+
 // openAs is open for a client that chooses its request's id.
 func (s *server) openAs(id string, request body) *call {
 	named := *s
@@ -137,9 +152,10 @@ func TestEveryIncidentLeavesAFileWithNothingPrivate(t *testing.T) {
 	}
 
 	s.dieUnder(syscall.SIGKILL, stateDir, secret, private(1500))
+	notes := notesWithoutIDs(t, stateDir)
 	next := start(t, "--state-dir", stateDir)
 	next.waitIncidentFiles(len(mishaps) + 1)
-	expectNothingPrivate(t, stateDir, answers, secret, "Tell me")
+	expectNothingPrivate(t, append(unpackedIncidents(t, stateDir), notes...), answers, secret, "Tell me")
 	must(t, filepath.WalkDir(stateDir, func(path string, entry fs.DirEntry, _ error) error {
 		if info, err := entry.Info(); err == nil && info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %s", path, info.Mode())
@@ -150,7 +166,7 @@ func TestEveryIncidentLeavesAFileWithNothingPrivate(t *testing.T) {
 
 // expectNothingPrivate looks for some words, for any text or run of token ids of the
 // answers, and for anything as long as a hash.
-func expectNothingPrivate(t *testing.T, stateDir string, answers []reply, words ...string) {
+func expectNothingPrivate(t *testing.T, files []string, answers []reply, words ...string) {
 	const run = 4
 	var runs []string
 	for _, answer := range answers {
@@ -162,7 +178,7 @@ func expectNothingPrivate(t *testing.T, stateDir string, answers []reply, words 
 		}
 	}
 	hash := regexp.MustCompile(`[0-9a-f]{41,}|[A-Za-z0-9+/]{43}=|(\d+[ ,]){31}\d+`)
-	for _, text := range unpackedIncidents(t, stateDir) {
+	for _, text := range files {
 		numbers := regexp.MustCompile(`[ ,\[\]]+`).ReplaceAllString(text, " ")
 		for _, part := range slices.Concat(words, runs) {
 			if strings.Contains(text, part) || strings.Contains(numbers, part) {
