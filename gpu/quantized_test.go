@@ -43,7 +43,7 @@ func TestQuantizedCheckpointsMatchTransformers(t *testing.T) {
 			times := 2.0
 			// The reference rounds no activation to fp8, which has four bits less than bfloat16.
 			if slices.Contains(rowScaledFP8, format.Name()) && hasFP8Arithmetic() {
-				times = 16
+				times = 10
 			}
 			want.checkWithin(t, times, "logits on one rank", thin(j.inTroupe(t, setupFor(j.Model, 1))["logits"]))
 			want.checkWithin(t, times, "logits on two ranks", thin(j.inTroupe(t, setupFor(j.Model, 2))["logits"]))
