@@ -21,6 +21,7 @@ func replay(args []string) error {
 		Positional: "file",
 		Groups: []flags.Group{{Flags: []flags.Flag{
 			{Name: "file", Arg: "FILE", Value: flags.Text(&path)},
+		}}, {Title: "Limits", Flags: []flags.Flag{
 			{Name: "timeout", Arg: "SECONDS", Value: flags.Seconds(&limits.Time, time.Millisecond), Help: "Give up after so long"},
 			{Name: "max-memory", Arg: "GIB", Value: flags.Float(&limits.MemoryGiB, 0.01, 1<<20), Help: "Give up past so much memory"},
 		}}},
