@@ -29,7 +29,7 @@ func (e *Engine) newTree() *tree.Tree {
 	c.Recorder.Add(taped)
 	return tree.New(tree.Config{
 		Setup: c.Setup, Layout: c.Layout, PrefixCaching: c.PrefixCaching,
-		StallTokens: c.StallTokens, DraftBudgetTokens: c.DraftBudgetTokens,
+		StallTokens: c.StallTokens, DraftBudgetTokens: c.DraftBudgetTokens, Overlap: c.Setup.AsyncScheduling,
 		WorkerTimeout: c.WorkerTimeout, MaxRestarts: c.MaxRestarts, CreditTokens: creditTokens, ProgressTokens: progressTokens,
 		Recorder: c.Recorder, Catalog: blocks, Tape: taped, Runtime: e.mailboxes, Launcher: front{e}, Front: front{e},
 	})

@@ -101,8 +101,12 @@ func TestNonFiniteLogitsMarkOnlyTheirRow(t *testing.T) {
 	r := newRig(t, setupFor(dir, 1))
 	good, bad := newRequest([]int32{5, 6}, greedy, 1), newRequest([]int32{0, 6}, greedy, 1)
 	bad.slot = 1
-	if results := r.step(0, r.row(good, 2), r.row(bad, 2)); results[0].NonFinite || !results[1].NonFinite {
+	goodRow, badRow := r.row(good, 2), r.row(bad, 2)
+	if results := r.step(0, goodRow, badRow); results[0].NonFinite || !results[1].NonFinite {
 		t.Errorf("got %+v", results)
+	}
+	if results := r.step(0, r.chainedRow(good, goodRow, 0), r.chainedRow(bad, badRow, 0)); results[0].NonFinite || !results[1].NonFinite {
+		t.Errorf("the rows chained to them got %+v", results)
 	}
 }
 

@@ -77,7 +77,7 @@ func (r *rig) extendTables(q *request, row *messages.Row) {
 	layout := r.model.Layout
 	for group := range layout.Groups() {
 		perBlock := layout.PagesPerBlock[group]
-		missing := messages.Blocks(row.Position+len(row.Tokens))*perBlock - len(q.pages[group])
+		missing := messages.Blocks(row.End())*perBlock - len(q.pages[group])
 		q.pages[group] = append(q.pages[group], r.takePages(max(0, missing))...)
 		first := max(q.sent[group]/perBlock, layout.FirstBlock(messages.Group(group), row.Position))
 		row.Tables[group] = messages.Table{FirstBlock: first, Pages: q.pages[group][first*perBlock:]}

@@ -51,6 +51,8 @@ type Setup struct {
 	Eager bool
 	// Deterministic gives a row the same bits in any batch on a GPU, as it always has on CPU.
 	Deterministic bool
+	// AsyncScheduling sends the workers their next step while one runs.
+	AsyncScheduling bool
 
 	// The front fills in the rest once, so that a child that starts days later finds
 	// what the first did. Without them a child looks for itself.

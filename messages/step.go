@@ -127,9 +127,12 @@ type StepDone struct {
 	Generation uint64
 	// Rows matches the step's rows. Only rank 0 fills it.
 	Rows []RowResult
-	// Elapsed runs from reading the step to writing this.
+	// Checksum covers the rank's picks and drafts under [Setup.AsyncScheduling], where
+	// each rank fills in chained rows from its own. All ranks must agree on it.
+	Checksum uint32
+	// Elapsed is how long the step ran, without its wait behind another.
 	Elapsed time.Duration
-	// Finished is when this was written. It tells a slow step from a front that is slow to read.
+	// Finished is when it ended. It tells a slow step from a front that is slow to read.
 	Finished time.Time
 }
 

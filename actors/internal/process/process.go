@@ -24,7 +24,7 @@ import (
 	"troupe/tracing/output"
 )
 
-// backlog bounds unwritten frames. A child has at most one step, one ping, and a
+// backlog bounds unwritten frames. A child has at most two steps, one ping, and a
 // copy for each running request, so only a hung one comes near it.
 const backlog = 1 << 14
 

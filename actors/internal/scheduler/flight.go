@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,6 +24,8 @@ type flight struct {
 	result *messages.StepDone
 	// finished is the latest time in the ranks' reports.
 	finished time.Time
+	// checksum is that of the picks of the ranks that have reported.
+	checksum uint32
 }
 
 func (m *Machine) newStep() *messages.Step {
@@ -50,6 +53,7 @@ func (m *Machine) report(msg mail.StepDone) {
 		return
 	}
 	f := m.inFlight[at]
+	f.compareChecksum(msg)
 	f.reported[msg.Rank] = true
 	if msg.Report.Finished.After(f.finished) {
 		f.finished = msg.Report.Finished
@@ -63,6 +67,15 @@ func (m *Machine) report(msg mail.StepDone) {
 	}
 	m.inFlight = slices.Delete(m.inFlight, at, at+1)
 	m.endStep(f)
+}
+
+// compareChecksum ends the epoch if the ranks have picked differently. They are then
+// computing different tokens in the next step, whose KV must never be committed.
+func (f *flight) compareChecksum(msg mail.StepDone) {
+	if slices.Contains(f.reported, true) && msg.Report.Checksum != f.checksum {
+		panic(fmt.Sprintf("rank %d picked other tokens than its peers in step %d", msg.Rank, f.step.ID))
+	}
+	f.checksum = msg.Report.Checksum
 }
 
 // distrustNonFinite does not wait for the other ranks, which may never report.

@@ -125,7 +125,9 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 	switch {
 	case m.State == tracing.Planning && m.canaryWanted:
 		m.sendCanary()
-	case m.awaited == 0 && (m.State == tracing.Planning || m.mayOverlap()):
+	case m.awaited == 0 && m.State == tracing.Planning:
+		m.planTwo()
+	case m.awaited == 0 && m.mayOverlap():
 		m.plan()
 	case m.State == tracing.Stepping || m.State == tracing.Overlapping:
 		m.offload()

@@ -20,6 +20,15 @@ func (m *Machine) mayOverlap() bool {
 	return m.cache.Overlap && m.State == tracing.Stepping && !m.inFlight[0].exclusive && !m.canaryWanted
 }
 
+// planTwo follows a first step with a second at once, if it may. The next mail may
+// well be that step's report, and steps would then go on one at a time.
+func (m *Machine) planTwo() {
+	m.plan()
+	if m.mayOverlap() {
+		m.plan()
+	}
+}
+
 // chains reports whether j's next row would be a chained one.
 func (j *job) chains() bool { return j.state == stepping && j.lastRow.Sample }
 

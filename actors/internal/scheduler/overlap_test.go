@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"strings"
 	"testing"
 
 	"troupe/actors/internal/mail"
@@ -41,10 +42,9 @@ func (p *pipeline) Observe(record *tracing.Record) {
 	}
 }
 
-// start submits a prompt, and gives the scheduler the chance to send a second step.
+// start submits a prompt.
 func (p *pipeline) start(promptTokens int, next mail.Next) {
 	p.send(mail.Enqueue{Job: p.job(words(promptTokens)), Next: &next})
-	p.send(mail.HostGrew{})
 }
 
 // report ends the oldest step with the same result for each row, and then the grace.
@@ -172,5 +172,30 @@ func TestPreemptionWaitsUntilNoStepIsInFlight(t *testing.T) {
 	p.report(picks(1))
 	if request := p.sent[0].Rows[0].Request; request != urgent.Request {
 		t.Errorf("request %d has the slot", request)
+	}
+}
+
+func TestRanksThatPickDifferentlyEndTheEpoch(t *testing.T) {
+	for checksum, agrees := range map[uint32]bool{1: true, 2: false} {
+		p := newPipeline(t, 1000)
+		p.config.Ranks = 2
+		p.restart()
+		p.start(20, permit)
+		step := p.sent[0]
+		first := messages.StepDone{ID: step.ID, Epoch: step.Epoch, Generation: step.Generation, Checksum: checksum}
+		second := first
+		second.Checksum = 1
+		second.Rows = []messages.RowResult{{Tokens: []int32{7}}}
+		for rank := range uint64(2) {
+			returned := tracing.Record{Actor: tracing.Worker, ID: rank, Epoch: p.epoch, Detail: &tracing.Returned{ID: step.ID}}
+			if violation := p.recorder.Commit([]tracing.Record{returned}); violation != nil {
+				t.Fatal(violation)
+			}
+		}
+		p.send(mail.StepDone{Rank: 1, Report: &first})
+		_, failure := p.out.Run(p.machine, mail.StepDone{Rank: 0, Report: &second})
+		if agrees != (failure == nil) || !agrees && !strings.Contains(failure.Cause, "picked other tokens") {
+			t.Errorf("checksums 1 and %d gave %+v", checksum, failure)
+		}
 	}
 }

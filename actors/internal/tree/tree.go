@@ -29,7 +29,7 @@ type Config struct {
 	MaxRestarts int
 	// CreditTokens is how far a request may run ahead of its client.
 	CreditTokens int
-	// Overlap is set if the workers take a step while another runs. Only the simulator's do.
+	// Overlap is set if the workers take a step while another runs.
 	Overlap bool
 	// ProgressTokens is how often a running request stores a resume point on the host.
 	ProgressTokens int

@@ -59,25 +59,34 @@ type bitsSubject struct {
 	path string
 	// prompts has about the length of each request's prompt, shortest first.
 	prompts []int
+	// async is set for two steps in flight.
+	async bool
 }
 
 func bitsSubjects() (all []bitsSubject) {
 	if !onGPU {
-		return []bitsSubject{{kind: testmodel.TenToOne, ranks: 1, prompts: []int{20, 110, 300}}}
+		return []bitsSubject{
+			{kind: testmodel.TenToOne, ranks: 1, prompts: []int{20, 110, 300}},
+			{kind: trainedKind, ranks: 2, prompts: []int{20, 110, 300}, async: true},
+		}
 	}
 	for _, path := range []string{"", "sm_80"} {
 		for _, ranks := range []int{2, 1} {
 			all = append(all,
-				bitsSubject{testmodel.RealWidth, ranks, path, []int{20, 1000, 20_500}},
-				bitsSubject{testmodel.RealWidthA4B, ranks, path, []int{20, 1000, 20_500}},
-				bitsSubject{trainedKind, ranks, path, []int{20, 110, 7000}})
+				bitsSubject{kind: testmodel.RealWidth, ranks: ranks, path: path, prompts: []int{20, 1000, 20_500}},
+				bitsSubject{kind: testmodel.RealWidthA4B, ranks: ranks, path: path, prompts: []int{20, 1000, 20_500}},
+				bitsSubject{kind: trainedKind, ranks: ranks, path: path, prompts: []int{20, 110, 7000}})
 		}
 	}
 	return all
 }
 
 func (b bitsSubject) name() string {
-	return strings.TrimSuffix(fmt.Sprintf("%s,ranks=%d,%s", b.kind, b.ranks, b.path), ",")
+	name := strings.TrimSuffix(fmt.Sprintf("%s,ranks=%d,%s", b.kind, b.ranks, b.path), ",")
+	if b.async {
+		name += ",async"
+	}
+	return name
 }
 
 // mishaps has each kind of fault once. Signals go to the last rank.
@@ -146,11 +155,14 @@ func newBitsTrial(t *testing.T, subject bitsSubject, folders testmodel.Folders, 
 	if folders.Drafter != "" {
 		flags = append(flags, strings.Replace(speculation(4), miniAssistant, folders.Drafter, 1))
 	}
+	if subject.async {
+		flags = append(flags, async)
+	}
 	tr.server = serve(flags...).withHostTier()
 	if subject.kind == trainedKind || !onGPU {
 		// A card starts one process at a time, so there only the model whose drafts are
 		// accepted gets a server without them.
-		plain := serve("--no-enable-prefix-caching", "--enforce-eager")
+		plain := serve("--no-enable-prefix-caching", "--enforce-eager", noAsync)
 		tr.want = tr.askAlone(plain)
 		plain.finish()
 	} else {

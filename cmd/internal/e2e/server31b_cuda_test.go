@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"testing"
 
 	"troupe/gpu/testmodel"
@@ -33,7 +34,7 @@ func start31BWith(b *testing.B, program string, env []string, flags ...string) *
 	if folder := os.Getenv("TROUPE_TOKENIZER"); folder != "" {
 		args = append(args, "--tokenizer="+folder)
 	}
-	command := exec.Command(program, append(args, flags...)...)
+	command := exec.Command(program, slices.Concat(args, extraFlags(), flags)...)
 	command.Env = append(os.Environ(), env...)
 	s := attach(launchCommand(b, command))
 	s.waitReady()

@@ -119,8 +119,11 @@ func serveArgs(model string, flags ...string) []string {
 		// Tests compare answers exactly, as they do on CPU.
 		args = append(args, "--deterministic")
 	}
-	return append(args, flags...)
+	return slices.Concat(args, extraFlags(), flags)
 }
+
+// extraFlags are for every server that is under test. A test's own flags override them.
+func extraFlags() []string { return strings.Fields(os.Getenv("TROUPE_SERVE_FLAGS")) }
 
 var listeningLine = regexp.MustCompile(`listening.*?(https?://[0-9.]+:[0-9]+)\D`)
 

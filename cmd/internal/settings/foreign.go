@@ -51,7 +51,7 @@ func ignoredFlags() []flags.Flag {
 			disable-frontend-multiprocessing ray-workers-use-nsight distributed-timeout-seconds= master-addr= master-port=
 			enable-expert-parallel enable-ep-weight-filter all2all-backend= mm-encoder-tp-mode= numa-bind`),
 		ignored("prompts are always chunked and batched continuously", `
-			enable-chunked-prefill async-scheduling disable-async-output-proc num-scheduler-steps= use-v2-block-manager
+			enable-chunked-prefill disable-async-output-proc num-scheduler-steps= use-v2-block-manager
 			max-num-partial-prefills= max-long-partial-prefills= scheduler-reserve-full-isl disable-chunked-mm-input`),
 		ignored("use --performance-mode interactivity to bound the stall from a long prompt", `long-prefill-token-threshold=`),
 		ignored("a block is always 16 tokens, hashed and paged by troupe's own cache", `

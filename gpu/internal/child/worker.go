@@ -102,6 +102,12 @@ func (w *worker) serve() error {
 	if counter, counts := w.device.(ops.LoopCounter); counts {
 		go w.reportLoops(counter, counter.Loops())
 	}
+	report := func(done *messages.StepDone) { w.send(done) }
+	if w.start.Setup.AsyncScheduling {
+		var flush func()
+		report, flush = w.reportInBackground()
+		defer flush()
+	}
 	var patience time.Duration
 	for {
 		frame := w.poll(patience).frame
@@ -111,9 +117,11 @@ func (w *worker) serve() error {
 			if polls {
 				patience = messages.PollMargin
 			}
-			if err := w.step(frame); err != nil {
+			done, err := w.step(frame)
+			if err != nil {
 				return err
 			}
+			report(done)
 		case *messages.Ping:
 			w.send(&messages.Pong{Number: frame.Number})
 		default:
@@ -139,17 +147,19 @@ func (w *worker) reportLoops(counter ops.LoopCounter, reported uint64) {
 	}
 }
 
-func (w *worker) step(step *messages.Step) error {
+func (w *worker) step(step *messages.Step) (*messages.StepDone, error) {
 	began := time.Now()
 	results, err := w.runner.Step(step)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	now := time.Now()
 	done := &messages.StepDone{ID: step.ID, Epoch: step.Epoch, Generation: step.Generation, Elapsed: now.Sub(began), Finished: now}
 	if w.start.Rank == 0 {
 		done.Rows = results
 	}
-	w.send(done)
-	return nil
+	if w.start.Setup.AsyncScheduling {
+		done.Checksum = checksum(results)
+	}
+	return done, nil
 }

@@ -59,8 +59,8 @@ type work struct {
 	sequence ops.Sequence
 }
 
-// Step returns a result for each row, once the device has finished. After an
-// error the Runner is of no further use.
+// Step returns a result for each row, once the device has finished. It fills in
+// the step's chained rows. After an error the Runner is of no further use.
 func (r *Runner) Step(step *messages.Step) ([]messages.RowResult, error) {
 	if step.Fault {
 		r.device.Fault()
@@ -80,7 +80,13 @@ func (r *Runner) Step(step *messages.Step) ([]messages.RowResult, error) {
 		}
 		rows[i] = work{Row: row, slot: &r.slots[row.Slot], result: &results[i]}
 	}
-	return results, r.run(rows, step.DraftTokens)
+	if err := r.run(rows, step.DraftTokens); err != nil {
+		return nil, err
+	}
+	for _, w := range rows {
+		w.slot.sequel = sequelOf(w.Row, w.result)
+	}
+	return results, nil
 }
 
 func (r *Runner) run(rows []work, drafts int) error {

@@ -21,6 +21,11 @@ func (r *Runner) checkStep(step *messages.Step) error {
 
 // admit checks a row and brings its slot up to date.
 func (r *Runner) admit(row *messages.Row) error {
+	if row.Chained {
+		if err := r.resolve(row); err != nil {
+			return err
+		}
+	}
 	if err := r.checkRow(row); err != nil {
 		return err
 	}
