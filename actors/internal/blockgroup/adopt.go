@@ -1,8 +1,6 @@
 package blockgroup
 
 import (
-	"sync"
-
 	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/chain"
 	"troupe/actors/internal/machine"
@@ -16,15 +14,26 @@ func (s *Shared) Continue(snapshot *catalog.Snapshot) {
 	s.uses = snapshot.Uses
 }
 
-// Start takes over what the group had in the last epoch, and tells the checker of
-// each block, which may refuse one.
+// Start tells the checker of each block that the group had in the last epoch, which
+// may refuse one. [Group.Adopt] and [Group.Serve] must follow.
 func (g *Group) Start(tiers [messages.Tiers]catalog.Blocks) {
 	g.life.Move(g.shared.Out, begin, nil)
 	for in, blocks := range tiers {
 		g.recordAll(tracing.Lose, messages.Tier(in), blocks.Lost, tracing.Free)
 		g.recordAll(tracing.Adopt, messages.Tier(in), blocks.Kept, tracing.Cached)
+	}
+}
+
+// Adopt takes those blocks over. It records nothing and touches nothing that groups
+// share, so it may run beside the checker and the other groups.
+func (g *Group) Adopt(tiers [messages.Tiers]catalog.Blocks) {
+	for in, blocks := range tiers {
 		g.adopt(messages.Tier(in), blocks)
 	}
+}
+
+// Serve ends the group's start.
+func (g *Group) Serve() {
 	// The last epoch's stores ended with it.
 	if device := &g.tiers[messages.Device].idle; g.Offload {
 		for b := range device.first(device.size) {
@@ -43,19 +52,7 @@ func (g *Group) recordAll(action tracing.BlockAction, in messages.Tier, blocks [
 func (g *Group) adopt(in messages.Tier, from catalog.Blocks) {
 	t := &g.tiers[in]
 	// One allocation for all is faster, and is freed when the last of them goes.
-	blocks := make([]block, len(from.Uses))
-
-	// Filling the map takes as long as the loop below, so the two run side by side.
-	// Nothing catches a panic in this goroutine, and nothing in it can cause one.
-	var filing sync.WaitGroup
-	defer filing.Wait()
-	filing.Go(func() {
-		t.findable = make(map[chain.Key]*block, len(blocks))
-		for i, use := range from.Uses {
-			t.findable[use.Key] = &blocks[i]
-		}
-	})
-
+	blocks := make([]block, len(from.Kept))
 	for i := range blocks {
 		b := &blocks[i]
 		b.Block = from.Kept[i]
@@ -63,6 +60,10 @@ func (g *Group) adopt(in messages.Tier, from catalog.Blocks) {
 		b.state = tracing.Cached
 		b.findable = true
 		t.idle.add(b, from.Uses[i].At)
+	}
+	t.findable = make(map[chain.Key]*block, len(blocks))
+	for i := range blocks {
+		t.findable[from.Uses[i].Key] = &blocks[i]
 	}
 }
 

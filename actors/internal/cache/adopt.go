@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sourcegraph/conc"
+
 	"troupe/actors/internal/blockgroup"
 	"troupe/actors/internal/catalog"
 	"troupe/actors/internal/mail"
@@ -17,6 +19,10 @@ func (c *Cache) adopt(snapshot *catalog.Snapshot) {
 	for kind, group := range c.groups {
 		group.Start(snapshot.Groups[kind])
 	}
+	c.adoptWhileChecking(snapshot)
+	for _, group := range c.groups {
+		group.Serve()
+	}
 	for i := range snapshot.Distrust {
 		c.note(&snapshot.Distrust[i])
 	}
@@ -28,6 +34,18 @@ func (c *Cache) adopt(snapshot *catalog.Snapshot) {
 	for _, running := range snapshot.Running {
 		c.park(running)
 	}
+}
+
+// adoptWhileChecking lets the groups file their blocks while the checker judges them.
+// Each of these mostly waits for memory, and streams are paused until all are done.
+func (c *Cache) adoptWhileChecking(snapshot *catalog.Snapshot) {
+	var adopting conc.WaitGroup
+	// This passes on a group's panic, and waits even if the checker refuses a block.
+	defer adopting.Wait()
+	for kind, group := range c.groups {
+		adopting.Go(func() { group.Adopt(snapshot.Groups[kind]) })
+	}
+	c.shared.Out.Check()
 }
 
 // freeAround frees the pages that lie between a tier's adopted blocks. They were
