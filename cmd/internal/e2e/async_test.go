@@ -69,7 +69,16 @@ func TestAsyncSchedulingLeavesAnswersUnchanged(t *testing.T) {
 		})
 		s.waitReady()
 	}
-	s.expectRan("vllm:num_preemptions_total")
+	// The streams above outgrow the pool only if all run at once. Any two of these do.
+	long := []body{story(4, 3*tokens).scored(), story(5, 3*tokens).scored(), story(6, 3*tokens).scored()}
+	want = s.plain().chatAll(long)
+	preemptions := s.metric("vllm:num_preemptions_total")
+	s.await("a stream is preempted", func() bool {
+		for i, got := range s.chatAll(long) {
+			expectSame(t, fmt.Sprint("long stream ", i), got, want[i])
+		}
+		return s.metric("vllm:num_preemptions_total") > preemptions
+	})
 	s.expectRan("vllm:spec_decode_num_accepted_tokens_total")
 	if violations := s.state().Violations; violations != 1 {
 		t.Errorf("%d violations, want the injected one", violations)
