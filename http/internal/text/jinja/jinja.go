@@ -10,6 +10,7 @@ package jinja
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"troupe/http/internal/budget"
@@ -22,6 +23,9 @@ type Template struct {
 	// untrusted says that the source came with a request.
 	untrusted bool
 }
+
+// ErrLimit is wrapped by the error of a render that used up its steps, work or output.
+var ErrLimit = errors.New("the limit")
 
 // failure is a template's error on its way up the stack. As in text/template,
 // it travels by panic and never leaves the package.

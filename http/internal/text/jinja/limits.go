@@ -85,7 +85,7 @@ func (r *renderer) enter() {
 	r.spend(1)
 	r.steps++
 	if r.steps > r.maxSteps {
-		fail("the template passed the limit of %d steps for a conversation of this size", r.maxSteps)
+		fail("the template passed %w of %d steps for a conversation of this size", ErrLimit, r.maxSteps)
 	}
 	r.depth++
 	if r.depth > maxDepth {
@@ -106,7 +106,7 @@ func (r *renderer) spend(work int) {
 
 func (r *renderer) yield() {
 	if r.work > maxWork {
-		fail("the template passed the limit of %d units of work; shorten the conversation", maxWork)
+		fail("the template passed %w of %d units of work; shorten the conversation", ErrLimit, maxWork)
 	}
 	r.yieldedAt = r.work
 	if err := budget.Yield(r.ctx); err != nil {
@@ -203,7 +203,7 @@ func (r *renderer) uses(bytes int) {
 // checkSize runs before anything is built that can be far larger than its inputs.
 func checkSize(bytes int) {
 	if bytes > maxValueBytes {
-		fail("the template's output would pass the limit of %d MiB; shorten the conversation", maxValueBytes>>20)
+		fail("the template's output would pass %w of %d MiB; shorten the conversation", ErrLimit, maxValueBytes>>20)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"troupe/http/internal/budget"
 	"troupe/http/internal/jsonvalue"
+	"troupe/http/internal/text/jinja"
 )
 
 // habits are the ways in which templates differ that their caller must know. They are
@@ -59,12 +60,18 @@ func mustParse(text string) jsonvalue.Value {
 // probe finds the template's habits. The error is ctx's or the budget's.
 func (t *Template) probe(ctx context.Context) error {
 	var stopped error
+	// A template that reaches a limit on so small a chat would take as long on each of the others.
+	runsAway := false
 	// A chat that the template fails on gives an empty prompt.
 	try := func(messages, tools jsonvalue.Value) string {
+		if runsAway {
+			return ""
+		}
 		prompt, err := t.Render(ctx, Chat{Messages: messages, Tools: tools, Tokens: map[string]string{"bos_token": "", "eos_token": ""}})
 		if ctx.Err() != nil || errors.Is(err, budget.ErrBusy) {
 			stopped = cmp.Or(ctx.Err(), err)
 		}
+		runsAway = errors.Is(err, jinja.ErrLimit)
 		return prompt
 	}
 
