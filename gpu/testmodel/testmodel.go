@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Kind names a model.
@@ -26,6 +27,10 @@ const (
 	RealWidthA4B Kind = "real-width-a4b"
 	// Gemma31B has no weights: serve it with --load-format dummy.
 	Gemma31B Kind = "31b"
+	// Gemma26BA4B has no weights either.
+	Gemma26BA4B Kind = "26b-a4b"
+	// Llama1BShape has the dimensions of Llama 3.2 1B, Gemma 4's vocabulary and no weights.
+	Llama1BShape Kind = "llama-1b-shape"
 	// SmallE2B has per-layer embeddings, shared KV, a tower that clips and a drafter.
 	SmallE2B Kind = "small-e2b"
 	// SmallA4B has experts, and the form of config that transformers saves.
@@ -43,7 +48,13 @@ const (
 )
 
 // Kinds lists every kind.
-var Kinds = []Kind{TenToOne, RealWidth, RealWidthA4B, Gemma31B, SmallE2B, SmallA4B, TinyA4B, Small12B, SmallLlama, SmallQwen3, SmolLM2Shape}
+var Kinds = []Kind{
+	TenToOne, RealWidth, RealWidthA4B, Gemma31B, Gemma26BA4B, Llama1BShape,
+	SmallE2B, SmallA4B, TinyA4B, Small12B, SmallLlama, SmallQwen3, SmolLM2Shape,
+}
+
+// weightless lists the kinds that are too large to write.
+var weightless = []Kind{Gemma31B, Gemma26BA4B, Llama1BShape}
 
 // drafters names the config of each kind's drafter.
 var drafters = map[Kind]string{
@@ -85,7 +96,7 @@ func Write(parent string, kind Kind, seed uint64, textFrom string) (Folders, err
 			return f, err
 		}
 	}
-	if kind == Gemma31B {
+	if slices.Contains(weightless, kind) {
 		return f, nil
 	}
 	return f, writeWeights(f, seed)
