@@ -13,5 +13,5 @@ if [ -n "${TROUPE_PYTHON:-}" ] && [ -z "${TROUPE_TOKENIZER:-}" ]; then
 	export TROUPE_TOKENIZER=$PWD/bin/large-tokenizer
 	"$TROUPE_PYTHON" http/internal/text/tokenizer/testdata/large_tokenizer.py "$TROUPE_TOKENIZER" testdata/gemma-4-mini/chat_template.jinja
 fi
-TROUPE_BIN=$PWD/bin TROUPE_DEVICE=cuda go test -tags cuda ./cmd/internal/e2e -run '^$' -bench Table31B -benchtime 1x -timeout 20m \
+TROUPE_BIN=$PWD/bin TROUPE_DEVICE=cuda go test -tags cuda ./cmd/internal/e2e -run '^$' -bench 'Loads|Table31B' -benchtime 1x -timeout 20m \
 	-plot "$PWD/docs/throughput.svg"

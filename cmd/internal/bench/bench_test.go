@@ -65,3 +65,30 @@ func TestServerWithOnlyTheOpenAIRoutes(t *testing.T) {
 		}
 	}
 }
+
+func TestExtraBodyJoinsAndReplacesFields(t *testing.T) {
+	bodies := make(chan []byte, 1)
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /v1/completions", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- body
+		_, _ = io.WriteString(w, "data: {\"choices\":[{\"finish_reason\":\"length\"}]}\n\n")
+	})
+	server := httptest.NewServer(routes)
+	defer server.Close()
+
+	options := Defaults()
+	args := []string{"--model=m", "--num-prompts=1", "--base-url", server.URL, "--extra-body", `{"top_k": 3, "ignore_eos": false}`}
+	if _, err := options.Command().Parse(args); err != nil {
+		t.Fatal(err)
+	}
+	if err := options.Run(t.Context(), "", io.Discard, slog.New(slog.DiscardHandler)); err != nil {
+		t.Fatal(err)
+	}
+	body := string(<-bodies)
+	for _, field := range []string{`"top_k":3`, `"ignore_eos":false`, `"model":"m"`, `"stream":true`} {
+		if !strings.Contains(body, field) {
+			t.Errorf("want %s in %s", field, body)
+		}
+	}
+}

@@ -30,6 +30,8 @@ type Options struct {
 	rangeRatio, rate                        float64
 	temperature                             *float64
 	seed                                    uint64
+	// extraBody is a JSON object of fields for every request, or empty.
+	extraBody string
 
 	percentiles           []float64
 	save                  bool
@@ -68,6 +70,7 @@ func (o *Options) Command() flags.Command {
 			{Name: "max-concurrency", Arg: "N", Value: flags.Int(&o.concurrency, 1, most), Help: "Most requests in flight"},
 			{Name: "num-warmups", Arg: "N", Value: flags.Int(&o.warmups, 0, most), Help: "Requests to send first, unmeasured"},
 			{Name: "temperature", Arg: "T", Value: flags.Custom(flags.One, o.setTemperature), Help: "Instead of the server's default"},
+			{Name: "extra-body", Arg: "JSON", Value: flags.JSON(&o.extraBody), Help: "More fields for every request, such as response_format"},
 			{Name: "seed", Arg: "N", Value: flags.Custom(flags.One, o.setSeed), Help: "Send the same prompts as another run"},
 		}}, {Title: "Report", Flags: []flags.Flag{
 			{Name: "metric-percentiles", Arg: "P,P", Value: flags.Custom(flags.Many, o.setPercentiles), Help: "Percentiles to report (default 99)"},

@@ -61,6 +61,7 @@ func (p *prompter) requests(ctx context.Context) (requests []client.Request, err
 
 func (p *prompter) request(ctx context.Context) (client.Request, error) {
 	request := client.Request{Model: p.model, Temperature: p.temperature, RepetitionPenalty: 1, IgnoreEOS: true}
+	request.Extra = json.RawMessage(p.extraBody)
 	own, err := p.draw(ctx, p.vary(p.inputTokens))
 	if err != nil {
 		return request, err

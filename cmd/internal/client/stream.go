@@ -26,6 +26,8 @@ type Request struct {
 	OnChunk func(chunks int) `json:"-"`
 	// OnText, if set, is called with the text of each chunk that has a choice.
 	OnText func(Text) `json:"-"`
+	// Extra, if set, is a JSON object whose fields join those below, or replace them.
+	Extra json.RawMessage `json:"-"`
 
 	Model string `json:"model,omitempty"`
 	// Prompt is a JSON string or list of token ids.
@@ -83,13 +85,26 @@ func (r Reply) Gaps() (gaps []time.Duration) {
 	return gaps
 }
 
-// Stream sends request to path and reads the answer to its end.
-func (c *Client) Stream(ctx context.Context, path string, request Request) (reply Reply, err error) {
-	body, err := json.Marshal(struct {
+// body returns the JSON of r, which asks for a stream with its usage.
+func (r Request) body() ([]byte, error) {
+	own, err := json.Marshal(struct {
 		Request
 		Stream  bool            `json:"stream"`
 		Options map[string]bool `json:"stream_options"`
-	}{request, true, map[string]bool{"include_usage": true}})
+	}{r, true, map[string]bool{"include_usage": true}})
+	if err != nil || len(r.Extra) == 0 {
+		return own, err
+	}
+	var fields map[string]json.RawMessage
+	if err := errors.Join(json.Unmarshal(own, &fields), json.Unmarshal(r.Extra, &fields)); err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
+}
+
+// Stream sends request to path and reads the answer to its end.
+func (c *Client) Stream(ctx context.Context, path string, request Request) (reply Reply, err error) {
+	body, err := request.body()
 	if err != nil {
 		return reply, err
 	}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"troupe/gpu/testmodel"
 )
 
 var baseline = flag.String("baseline", "", "a folder with another build's troupe and troupe-cuda, for BenchmarkCompare31B")
@@ -71,7 +73,7 @@ func BenchmarkCompare31B(b *testing.B) {
 
 // run serves with program, and leaves the card free. The client is always this build's.
 func (c comparison) run(b *testing.B, program string, flags ...string) (milliseconds []float64) {
-	s := start31BWith(b, program, c.env, append(flags, c.flags...)...)
+	s := startRandom(b, program, testmodel.Gemma31B, c.env, append(flags, c.flags...)...)
 	for _, t := range c.timings {
 		milliseconds = append(milliseconds, t.measure(b, s))
 	}

@@ -13,6 +13,10 @@ func int4Config(symmetric bool) string {
 		{"all": {"targets": ["Linear"], "weights": {"num_bits": 4, "group_size": 32, "symmetric": %t}}}}`, symmetric)
 }
 
+// channelFP8Config is the quantization_config of fp8 with a scale for each row.
+const channelFP8Config = `{"quant_method": "compressed-tensors", "format": "float-quantized", "config_groups":
+	{"all": {"targets": ["Linear"], "weights": {"num_bits": 8, "type": "float", "strategy": "channel"}}}}`
+
 // quantizedAs returns the flag that gives random weights the format of a quantization_config.
 func quantizedAs(config string) string {
 	return fmt.Sprintf(`--hf-overrides={"quantization_config": %s}`, config)
@@ -45,16 +49,6 @@ func BenchmarkFormats31B(b *testing.B) {
 			})
 		}
 	}
-}
-
-// BenchmarkFP8Activations31B times the 31B where fp8 arithmetic counts: with many streams, and on a prompt.
-func BenchmarkFP8Activations31B(b *testing.B) {
-	const config = `{"quant_method": "compressed-tensors", "format": "float-quantized", "config_groups":
-		{"all": {"targets": ["Linear"], "weights": {"num_bits": 8, "type": "float", "strategy": "channel"}}}}`
-	s := start31B(b, nil, quantizedAs(config), "--language-model-only", "--kv-cache-dtype=fp8")
-	b.ReportMetric(s.step(b, 1, 1024), "ms_1_stream")
-	b.ReportMetric(s.firstTokenTime(b), "ms_first_token")
-	b.ReportMetric(s.step(b, 128, 512), "ms_128_streams")
 }
 
 // BenchmarkSmallCard31B serves a long conversation with the 31B in int4, in as much of the

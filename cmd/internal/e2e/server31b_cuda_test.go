@@ -17,20 +17,22 @@ import (
 // The benchmarks named 31B serve that whole model with random weights, on a card
 // that they have to themselves. Run them with -benchtime 1x.
 
-func write31B(b *testing.B) testmodel.Folders {
-	folders, err := testmodel.Write(b.TempDir(), testmodel.Gemma31B, 1, miniModel)
+func write31B(b *testing.B) testmodel.Folders { return writeConfigs(b, testmodel.Gemma31B) }
+
+func writeConfigs(b *testing.B, kind testmodel.Kind) testmodel.Folders {
+	folders, err := testmodel.Write(b.TempDir(), kind, 1, miniModel)
 	must(b, err)
 	return folders
 }
 
 // start31B takes the tokenizer from the folder TROUPE_TOKENIZER, if that is set.
 func start31B(b *testing.B, env []string, flags ...string) *server {
-	return start31BWith(b, binary, env, flags...)
+	return startRandom(b, binary, testmodel.Gemma31B, env, flags...)
 }
 
-// start31BWith is start31B for any build of troupe.
-func start31BWith(b *testing.B, program string, env []string, flags ...string) *server {
-	args := []string{"serve", write31B(b).Model, "--host=127.0.0.1", "--port=0", "--device=cuda", "--load-format=dummy"}
+// startRandom is start31B for any build of troupe and any model.
+func startRandom(b *testing.B, program string, kind testmodel.Kind, env []string, flags ...string) *server {
+	args := []string{"serve", writeConfigs(b, kind).Model, "--host=127.0.0.1", "--port=0", "--device=cuda", "--load-format=dummy"}
 	if folder := os.Getenv("TROUPE_TOKENIZER"); folder != "" {
 		args = append(args, "--tokenizer="+folder)
 	}

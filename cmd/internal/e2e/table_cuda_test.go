@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -53,66 +52,6 @@ func BenchmarkTable31B(b *testing.B) {
 	fmt.Printf("\n%s: reads %.2f TB/s; pinned copies move %.1f GB/s in and %.1f out.\n\n",
 		t.floors.Device, t.floors.ReadRate/1e12, t.floors.LoadRate/1e9, t.floors.StoreRate/1e9)
 	fmt.Printf("| Work | Measured | Floor or peer | Target | |\n|---|---|---|---|---|\n%s\n\n", strings.Join(t.rows, "\n"))
-}
-
-func runProgram(b *testing.B, program string, args ...string) []byte {
-	var complaints strings.Builder
-	command := exec.Command(program, args...)
-	command.Stderr = &complaints
-	output, err := command.Output()
-	if err != nil {
-		b.Fatalf("%v: %v\n%s%s", command.Args, err, output, &complaints)
-	}
-	return output
-}
-
-// served is part of what troupe bench serve saves, with times in milliseconds.
-type served struct {
-	FirstToken  float64 `json:"median_ttft_ms"`
-	Gap         float64 `json:"median_itl_ms"`
-	Whole       float64 `json:"median_e2el_ms"`
-	Rounds      float64 `json:"spec_decode_num_drafts"`
-	Cached      float64 `json:"cached_prompt_tokens"`
-	Preemptions float64 `json:"preemptions"`
-}
-
-func (s *server) bench(b *testing.B, prompts, streams, inputTokens, outputTokens int) (result served) {
-	path := filepath.Join(b.TempDir(), "result.json")
-	runProgram(b, binary, "bench", "serve", "--base-url", s.url, "--save-result", "--result-filename", path,
-		fmt.Sprint("--num-prompts=", prompts), fmt.Sprint("--max-concurrency=", streams),
-		fmt.Sprint("--random-input-len=", inputTokens), fmt.Sprint("--random-output-len=", outputTokens))
-	data, err := os.ReadFile(path)
-	must(b, err)
-	// Random prompts share no block, except by a chance too small to meet.
-	if must(b, json.Unmarshal(data, &result)); result.Cached > 0 || result.Preemptions > 0 {
-		b.Fatalf("the run had %v cached tokens and %v preemptions", result.Cached, result.Preemptions)
-	}
-	return result
-}
-
-// step returns the median milliseconds between tokens while all streams decode.
-func (s *server) step(b *testing.B, streams, context int) float64 {
-	return s.bench(b, streams, streams, context, outputTokensFor(streams, context)).Gap
-}
-
-// firstTokenTime returns the median milliseconds to the first token of a 4,096-token prompt.
-func (s *server) firstTokenTime(b *testing.B) float64 { return s.bench(b, 3, 1, 4096, 1).FirstToken }
-
-func syntheticDrafts31B(b *testing.B) []string {
-	return []string{"--speculative-config", drafting31B(b), "--synthetic-acceptance-rate=0.7"}
-}
-
-// draftRound returns the milliseconds that one stream's speculative round takes.
-func (s *server) draftRound(b *testing.B) float64 {
-	s.bench(b, 1, 1, 64, 16) // The round's graph is captured.
-	r := s.bench(b, 1, 1, 1024, 200)
-	return (r.Whole - r.FirstToken) / r.Rounds
-}
-
-// outputTokensFor is enough for most tokens to come after the last prompt has ended.
-func outputTokensFor(streams, context int) int {
-	const stepTokens = 2048
-	return 40 + 2*min(streams*context/stepTokens, streams-1)
 }
 
 func (t *speedTable) productTime(rows int) float64 {
@@ -161,25 +100,12 @@ func (t *speedTable) plain(b *testing.B) {
 	}
 	t.decode("Decode", s.step(b, 1, 65536), 1, 65536, 0.85)
 	t.firstToken(b, s, "First token, 4,096-token prompt", "1.2")
-	idle := s.idleShare(b)
-	t.add("GPU idle while one stream decodes", fmt.Sprintf("%.1f%%, by NVML", idle), "", "under 3%", idle < 3)
 	t.add("Process start to first token", fmt.Sprintf("%.1f s", start), "", "5 s", start <= 5)
 	used := readCard(b, "memory.used") / readCard(b, "memory.total")
 	t.add("Card memory in use after all of these", fmt.Sprintf("%.1f%%", 100*used), "`--gpu-memory-utilization 0.92`", "92%", used <= 0.92)
 	if *plotFile != "" {
 		must(b, os.WriteFile(*plotFile, plotCurve(t.floors.Device, curve), 0o644))
 	}
-}
-
-func (s *server) idleShare(b *testing.B) (percent float64) {
-	const samples, tokensApart = 6, 15
-	stream := s.open(s.numbers(1024, 1000))
-	defer stream.cancel()
-	for i := range samples {
-		s.waitTokens((i+2)*tokensApart, stream)
-		percent += (100 - readCard(b, "utilization.gpu")) / samples
-	}
-	return percent
 }
 
 func (t *speedTable) drafts(b *testing.B) {
