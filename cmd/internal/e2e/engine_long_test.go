@@ -37,6 +37,12 @@ func TestLongPreemptedSpeculativeStreamsLoseNoToken(t *testing.T) {
 	checkPreemption(t, 1000, ranks(2), speculation(4), hostPages(2000))
 }
 
+func TestLongTrafficThatCrashesVLLMsOffloading(t *testing.T) {
+	skipIfShort(t)
+	checkOffloadCrash(t, 2000)
+	checkOffloadCrash(t, 2000, speculation(4))
+}
+
 func TestLongMillionSimulatedRequests(t *testing.T) {
 	skipIfShort(t)
 	p := launch(t, nil, "simulate", "--seeds=1100", "--requests=1000")

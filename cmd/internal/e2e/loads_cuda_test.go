@@ -3,14 +3,11 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
 	"testing"
 
 	"troupe/gpu/testmodel"
 )
-
-var peerURL = flag.String("peer", "", "the URL of a running server, which BenchmarkLoads then times instead of troupe")
 
 // setup is one way to serve a model with random weights, and the loads that are timed on it.
 type setup struct {
