@@ -31,6 +31,7 @@ func CPUFloors(setup messages.Setup, rowCounts []int) (floors messages.Floors, e
 	}
 	matrices := append(layers, head)
 	setup.DeviceIDs = setup.DeviceIDs[:1]
+	setup.AllDeviceIDs = nil
 	store, err := CPU().OpenStore(setup, 0)
 	if err != nil {
 		return floors, err

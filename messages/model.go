@@ -29,13 +29,15 @@ type Setup struct {
 	// DeviceIDs has the GPU of each rank and may repeat. On CPU only its
 	// length, the number of ranks, counts.
 	DeviceIDs []int
+	// AllDeviceIDs has the DeviceIDs of every engine in turn. It is nil if there is only one.
+	AllDeviceIDs []int
 	// MemoryShare is how much of a card its keepers and workers may use together.
 	MemoryShare float64
 	// KVBytes fixes the device pool of each rank. Zero sizes it by MemoryShare.
 	KVBytes int64
 	// KVIsDefault says that no flag gave KVBytes, so a small machine may take less.
 	KVIsDefault bool
-	// HostBytes is the host tier, summed over ranks. Zero means no host tier.
+	// HostBytes is the host tier, summed over the ranks of all engines. Zero means no host tier.
 	HostBytes int64
 
 	// MaxStepTokens and MaxStepRows bound a Step; slots are below MaxStepRows.
@@ -70,6 +72,27 @@ type Setup struct {
 
 // Ranks returns the tensor-parallel size.
 func (s Setup) Ranks() int { return len(s.DeviceIDs) }
+
+// AllDevices returns the GPU of each rank of each engine.
+func (s Setup) AllDevices() []int {
+	if s.AllDeviceIDs == nil {
+		return s.DeviceIDs
+	}
+	return s.AllDeviceIDs
+}
+
+// AllRanks counts the ranks of all engines. They share the machine's cores and memory.
+func (s Setup) AllRanks() int { return len(s.AllDevices()) }
+
+// EngineCount returns the data-parallel size.
+func (s Setup) EngineCount() int { return max(1, s.AllRanks()/max(1, s.Ranks())) }
+
+// ForEngine returns what the children of one engine are told.
+func (s Setup) ForEngine(engine int) Setup {
+	ranks := s.Ranks()
+	s.DeviceIDs = s.AllDevices()[engine*ranks : (engine+1)*ranks]
+	return s
+}
 
 // Model is what the front knows of a checkpoint without reading its weights.
 type Model struct {

@@ -48,6 +48,8 @@ type Request struct {
 	CacheSalt string
 	// Priority orders the queue: lower runs first, then earlier.
 	Priority int
+	// Engine is the data-parallel rank that the client asked for, or nil.
+	Engine *int
 }
 
 // TraceContext places a request in a trace.

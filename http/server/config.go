@@ -60,6 +60,9 @@ type Config struct {
 	Root    string
 	Version string
 
+	// Engines is the data-parallel size. Zero means 1.
+	Engines int
+
 	// APIKeys, unless empty, guard every route that is not a probe or /metrics.
 	APIKeys []string
 	// Keys, if set, replaces APIKeys with keys that may change.

@@ -107,6 +107,10 @@ func (s *Server) withModel(handle modelHandler) echo.HandlerFunc {
 		if len(x.RequestID) > wire.MaxIDBytes {
 			return wire.Invalid("", "the X-Request-Id header is over the limit of %d bytes; shorten it", wire.MaxIDBytes)
 		}
+		var err error
+		if x.Engine, err = readPin(c.Request().Header, max(1, s.config.Engines)); err != nil {
+			return err
+		}
 		x.OnWarnings = func(warnings []wire.Warning) {
 			s.warnings.report(c.Path(), x.TraceID(), warnings)
 		}

@@ -26,10 +26,10 @@ type Backend struct {
 	Probe messages.Probe
 }
 
-// Choose settles the device for ranks on the given GPUs. Automatic choice takes the
+// Choose settles the device for engines whose ranks are on the given GPUs. Automatic choice takes the
 // CPU only where there is no card: a card that cannot serve is an error, since a
 // large model would be useless on the CPU, and late to show it.
-func Choose(ctx context.Context, wanted settings.Device, deviceIDs ...int) (Backend, error) {
+func Choose(ctx context.Context, wanted settings.Device, placements ...[]int) (Backend, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return Backend{}, fmt.Errorf("find troupe's own program: %w", err)
@@ -39,7 +39,7 @@ func Choose(ctx context.Context, wanted settings.Device, deviceIDs ...int) (Back
 		return cpu, nil
 	}
 	program := filepath.Join(filepath.Dir(self), "troupe-cuda")
-	found, err := probe(ctx, program, deviceIDs)
+	found, err := probeEach(ctx, program, placements)
 	_, unreached := errors.AsType[noDriverError](err)
 	switch {
 	case err == nil:

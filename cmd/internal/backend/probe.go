@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"troupe/messages"
 )
@@ -20,6 +23,40 @@ const probeTimeout = 2 * time.Minute
 // noDriverError is a failure that came before the driver could list the cards, and
 // so does not tell whether there are any.
 type noDriverError struct{ error }
+
+// probeEach probes the GPUs of every engine at once. Ranks reduce only within their engine,
+// so one probe of all the GPUs would ask for links that nothing uses.
+func probeEach(ctx context.Context, program string, placements [][]int) (messages.Probe, error) {
+	if len(placements) == 0 {
+		return probe(ctx, program, nil)
+	}
+	placements = slices.CompactFunc(slices.Clone(placements), slices.Equal)
+	found := make([]messages.Probe, len(placements))
+	var probes errgroup.Group
+	for i, deviceIDs := range placements {
+		probes.Go(func() (err error) {
+			found[i], err = probe(ctx, program, deviceIDs)
+			return err
+		})
+	}
+	err := probes.Wait()
+	all := found[0]
+	for _, other := range found[1:] {
+		all.Warnings = addNew(all.Warnings, other.Warnings)
+		all.Libraries = addNew(all.Libraries, other.Libraries)
+	}
+	return all, err
+}
+
+// addNew appends the items that list lacks.
+func addNew(list, items []string) []string {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}
 
 // probe asks troupe-cuda whether the GPUs can serve, since only it may touch the driver.
 func probe(ctx context.Context, program string, deviceIDs []int) (found messages.Probe, err error) {

@@ -46,7 +46,7 @@ func Run(ctx context.Context, s *settings.Settings, out io.Writer, logger *slog.
 	}
 	c := &checker{settings: s, out: out, logger: logger}
 	if chosen.Device == settings.CUDA {
-		c.report("kernels", "each matches its CPU reference", chosen.CheckKernels(ctx, s.Setup().DeviceIDs, out))
+		c.report("kernels", "each matches its CPU reference", chosen.CheckKernels(ctx, s.Setup().AllDevices(), out))
 	} else {
 		c.line("SKIP", "kernels", "the CPU kernels are themselves the reference")
 	}
@@ -72,6 +72,8 @@ func (c *checker) plainSettings() *settings.Settings {
 	setup := s.Setup()
 	// Answers can be compared exactly only in this mode.
 	setup.Deterministic = true
+	// Each check must find the cache that the one before it left, so one engine serves them all.
+	setup.AllDeviceIDs = nil
 	setup.DrafterDir, setup.DraftTokens, setup.ForcedAcceptance, setup.HostBytes = "", 0, 0, 0
 	return &s
 }

@@ -146,6 +146,7 @@ func (t *trial) checkModel() {
 	asked := *s.Setup()
 	plain := asked
 	plain.DeviceIDs = []int{0}
+	plain.AllDeviceIDs = nil
 	plain.DrafterDir = ""
 	plain.DraftTokens = 0
 	plain.ForcedAcceptance = 0

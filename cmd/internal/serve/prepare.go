@@ -41,7 +41,7 @@ func PrepareWithoutText(ctx context.Context, s *settings.Settings, logger *slog.
 }
 
 func prepareEngine(ctx context.Context, s *settings.Settings, found files, logger *slog.Logger) (backend.Backend, error) {
-	chosen, err := backend.Choose(ctx, s.Device, s.Setup().DeviceIDs...)
+	chosen, err := backend.Choose(ctx, s.Device, s.Placements()...)
 	if err != nil {
 		return chosen, err
 	}

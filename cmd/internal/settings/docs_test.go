@@ -38,7 +38,7 @@ func tables() (text string) {
 	}
 	return text + byReason("Ignored with a notice", "These vLLM flags change no result here.", ignoredFlags()) +
 		byReason("Refused", "These would change results. A value that asks for what troupe does anyway, "+
-			"such as `--pipeline-parallel-size 1`, is accepted.", refusedFlags())
+			"such as `--pipeline-parallel-size 1`, is accepted.", defaults().refusedFlags())
 }
 
 func byReason(title, lead string, rows []flags.Flag) string {

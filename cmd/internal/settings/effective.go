@@ -53,7 +53,7 @@ func (s *Settings) derivedValues() map[string]string {
 		"dtype":                            string(setup.Compute),
 		"kv-cache-dtype":                   string(setup.KV),
 		"tensor-parallel-size":             strconv.Itoa(setup.Ranks()),
-		"device-ids":                       strings.ReplaceAll(strings.Trim(fmt.Sprint(setup.DeviceIDs), "[]"), " ", ","),
+		"device-ids":                       strings.ReplaceAll(strings.Trim(fmt.Sprint(setup.AllDevices()), "[]"), " ", ","),
 		"kv-offloading-size":               fmt.Sprintf("%.6g", float64(setup.HostBytes)/(1<<30)),
 		"limit-mm-per-prompt":              fmt.Sprintf(`{"image":%d}`, s.Text.MaxImages),
 		"disable-access-log-for-endpoints": strings.Join(s.API.UnloggedPaths, ","),

@@ -78,12 +78,11 @@ func ignoredFlags() []flags.Flag {
 
 // refusedFlags returns vLLM's flags that would change results and are not supported.
 // Help is the reason.
-func refusedFlags() []flags.Flag {
+func (s *Settings) refusedFlags() []flags.Flag {
 	return slices.Concat(
-		refused("use --tensor-parallel-size within a machine, and replicas behind a router beyond it", `
-			pipeline-parallel-size=1 data-parallel-size=1 data-parallel-size-local=1 data-parallel-rank=0
-			data-parallel-address= data-parallel-rpc-port= decode-context-parallel-size=1 prefill-context-parallel-size=1
-			nnodes=1 node-rank=0 headless`),
+		refused("use --tensor-parallel-size and --data-parallel-size within a machine, and replicas beyond it, as in docs/scaling.md", `
+			pipeline-parallel-size=1 decode-context-parallel-size=1 prefill-context-parallel-size=1`),
+		s.nodeFlags(),
 		refused("merge the adapter into the weights", `enable-lora lora-modules... default-mm-loras{}`),
 		refused("troupe only generates text", `
 			task=auto|generate runner=auto|generate convert=auto|none pooler-config{} enable-prompt-embeds enable-mm-embeds`),

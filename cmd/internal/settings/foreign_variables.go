@@ -24,7 +24,7 @@ var ignoredVariables = []struct{ reason, names string }{
 	{"troupe follows an image's redirects, and holds each to --allowed-media-domains", `VLLM_MEDIA_URL_ALLOW_REDIRECTS`},
 	{"each request's tool_choice and tools say which calls are held to their schemas", `VLLM_ENFORCE_STRICT_TOOL_CALLING`},
 	{"troupe has no Cohere API", `VLLM_ENABLE_COHERE_API`},
-	{"run replicas behind a router", `VLLM_DP_SIZE VLLM_DP_RANK`},
+	{"use --data-parallel-size within a machine, and replicas beyond it, as in docs/scaling.md", `VLLM_DP_SIZE VLLM_DP_RANK`},
 	{"use GOMAXPROCS, taskset or a container's limits to choose the cores", `VLLM_CPU_OMP_THREADS_BIND VLLM_CPU_NUM_OF_RESERVED_CPU`},
 	{"set LD_LIBRARY_PATH to choose the GPU's libraries", `VLLM_NCCL_SO_PATH VLLM_ENABLE_CUDA_COMPATIBILITY`},
 }

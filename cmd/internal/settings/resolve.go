@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 
 	"troupe/cmd/internal/flags"
 	"troupe/messages"
@@ -38,30 +37,12 @@ var tunings = map[Device]tuning{
 	CPU:  {compute: messages.Float32, stallTokens: 256, draftBudgetTokens: 320},
 }
 
-func (s *Settings) resolveRanks() error {
-	setup := s.Setup()
-	if setup.DeviceIDs == nil {
-		for id := range max(1, s.ranks) {
-			setup.DeviceIDs = append(setup.DeviceIDs, id)
-		}
-	}
-	if err := checkRanks(setup.Ranks()); err != nil {
-		setup.DeviceIDs = []int{0} // A dry run goes on, and must not report this again.
-		return fmt.Errorf("--device-ids: %w", err)
-	}
-	if s.ranks != 0 && s.ranks != setup.Ranks() {
-		return fmt.Errorf("--device-ids names %d ranks but --tensor-parallel-size is %d; give one GPU for each rank, "+
-			"and repeat a GPU to share it", setup.Ranks(), s.ranks)
-	}
-	return nil
-}
-
 func (s *Settings) resolveOffload() error {
 	// As in vLLM, --kv-offloading-size wins.
 	flag, hostBytes := "--kv-offloading-size", int64(s.offloadGiB*(1<<30))
 	if s.offloadGiB == 0 {
 		flag = "--kv-transfer-config"
-		hostBytes = s.connector.bytes(s.Setup().Ranks())
+		hostBytes = s.connector.bytes(s.Setup().AllRanks())
 	}
 	if hostBytes == 0 {
 		return nil
@@ -165,15 +146,6 @@ func (s *Settings) checkFormats() error {
 		mistakes = append(mistakes, fmt.Errorf("--kv-cache-dtype: %s cannot go with computing in %s; use auto or fp8", s.kvDType, setup.Compute))
 	}
 	return errors.Join(mistakes...)
-}
-
-func (s *Settings) checkCards() error {
-	ids := s.Setup().DeviceIDs
-	cards := len(slices.Compact(slices.Sorted(slices.Values(ids))))
-	if s.Device == CUDA && cards != 1 && cards != len(ids) {
-		return fmt.Errorf("--device-ids: %v puts some ranks together and some apart; give each rank its own GPU, or all the same one", ids)
-	}
-	return nil
 }
 
 // format returns the type that a flag's value stands for, on a back end whose own type is

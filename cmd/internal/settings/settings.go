@@ -69,11 +69,13 @@ type Settings struct {
 	lostKeys []string
 
 	// These are folded into the fields above by the three steps.
-	ranks, kvBlocks, softTokens     int
+	kvBlocks, softTokens            int
 	offloadGiB                      float64
 	offloadBackend, dtype, kvDType  string
 	loadFormat, mode, policy        string
 	languageOnly, disableStatistics bool
+	// parallel has the counts of engines and ranks.
+	parallel parallelism
 	// connector is the host tier that --kv-transfer-config asks for.
 	connector connectorSize
 	// cpuKVGiB is VLLM_CPU_KVCACHE_SPACE.
@@ -106,6 +108,7 @@ func defaults() *Settings {
 		Engine: actors.Config{
 			PrefixCaching: true, WorkerTimeout: 20 * time.Second, MaxRestarts: 10, MaxQueuedRequests: 4096, MaxQueuedBytes: 256 << 20,
 		},
+		parallel:       parallelism{engines: 1},
 		offloadBackend: "native", dtype: "auto", kvDType: "auto", loadFormat: "auto", mode: "balanced", policy: "fcfs",
 	}
 }
@@ -135,7 +138,7 @@ func Parse(args []string, environment Environment, more ...flags.Group) (s *Sett
 			"as in: troupe serve HuggingFaceTB/SmolLM2-135M-Instruct"))
 	}
 	err = errors.Join(err, s.readEnvironment(environment), s.resolveKeys(environment),
-		s.resolveRanks(), s.resolveOffload(), s.resolveWeights(), s.resolveAPI())
+		s.checkOneMachine(), s.resolveRanks(), s.resolveOffload(), s.resolveWeights(), s.resolveAPI())
 	s.resolveBatch()
 	s.resolveStateDir(environment)
 	return s, err

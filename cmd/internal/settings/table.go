@@ -26,7 +26,7 @@ func (s *Settings) command() flags.Command {
 			{Title: "Recovery", Flags: s.recoveryFlags()},
 			{Title: "Logs and traces", Flags: s.logFlags()},
 			{Flags: ignoredFlags()},
-			{Flags: refusedFlags()},
+			{Flags: s.refusedFlags()},
 		},
 	}
 }
@@ -40,6 +40,9 @@ var shortNames = map[string]string{
 	"quantization": "q", "speculative-config": "sc", "compilation-config": "cc", "optimization-level": "O",
 	"attention-config": "ac", "enable-expert-parallel": "ep", "api-server-count": "asc",
 	"decode-context-parallel-size": "dcp", "prefill-context-parallel-size": "pcp",
+	"data-parallel-size-local": "dpl", "data-parallel-rank": "dpn", "data-parallel-start-rank": "dpr",
+	"data-parallel-address": "dpa", "data-parallel-rpc-port": "dpp", "data-parallel-backend": "dpb",
+	"data-parallel-hybrid-lb": "dph", "data-parallel-external-lb": "dpe", "nnodes": "n", "node-rank": "r",
 }
 
 func (s *Settings) modelFlags() []flags.Flag {
@@ -69,12 +72,13 @@ func (s *Settings) memoryFlags() []flags.Flag {
 	return []flags.Flag{
 		row("device", "NAME", flags.Choice(&s.Device, string(Auto), string(CPU), string(CUDA)), "auto, cpu or cuda"),
 		row("tensor-parallel-size", "N", flags.Custom(flags.One, s.setRanks), "Ranks that share each layer: 1, 2, 4 or 8"),
-		row("device-ids", "0,1", flags.Ints(&setup.DeviceIDs, 0, mostGPUs), "The GPU of each rank; may repeat"),
+		row("data-parallel-size", "N", flags.Int(&s.parallel.engines, 1, mostEngines), "Engines behind the one port, each with its own ranks and cache"),
+		row("device-ids", "0,1", flags.Ints(&setup.DeviceIDs, 0, mostGPUs), "The GPU of each rank, for each engine in turn; may repeat"),
 		row("gpu-memory-utilization", "SHARE", flags.Float(&setup.MemoryShare, 0.001, 1), "Share of each card for all our processes (default 0.92)"),
 		row("kv-cache-memory-bytes", "N", flags.Int(&setup.KVBytes, 1, 1<<50), "Device KV for each rank (default on CPU 2G)"),
 		row("num-gpu-blocks-override", "N", flags.Int(&s.kvBlocks, 1, mostTokens), "Device KV as a count of full-attention blocks"),
 		row("kv-cache-dtype", "TYPE", flags.Choice(&s.kvDType, "auto", "bfloat16", "float16", "float32", "fp8", "fp8_e4m3"), "auto or fp8"),
-		row("kv-offloading-size", "GIB", flags.Float(&s.offloadGiB, 0, 1<<20), "Host memory for KV, summed over ranks"),
+		row("kv-offloading-size", "GIB", flags.Float(&s.offloadGiB, 0, 1<<20), "Host memory for KV, summed over ranks and engines"),
 		row("kv-transfer-config", "JSON", flags.Fields(s.setConnector), "The same, as the cpu_bytes_to_use of OffloadingConnector or SimpleCPUOffloadConnector"),
 		row("kv-offloading-backend", "NAME", flags.Choice(&s.offloadBackend, "native", "lmcache"), "Only native"),
 		row("enable-prefix-caching", "", flags.Bool(&s.Engine.PrefixCaching), "Reuse the KV of shared prefixes"),
@@ -87,7 +91,7 @@ func (s *Settings) schedulingFlags() []flags.Flag {
 	setup := s.Setup()
 	return []flags.Flag{
 		row("max-num-batched-tokens", "N", flags.Int(&setup.MaxStepTokens, 1, mostTokens), "Tokens in one step (default 2048)"),
-		row("max-num-seqs", "N", flags.Int(&setup.MaxStepRows, 1, mostRequests), "Requests that run at once (default 256)"),
+		row("max-num-seqs", "N", flags.Int(&setup.MaxStepRows, 1, mostRequests), "Requests that each engine runs at once (default 256)"),
 		row("max-queued-requests", "N", flags.Int(&s.Engine.MaxQueuedRequests, 0, mostRequests), "Requests that may wait; more get 429"),
 		row("max-queued-bytes", "N", flags.Int(&s.Engine.MaxQueuedBytes, 1<<20, 1<<50), "Memory for the tokens, scores and options of live requests; more get 429"),
 		row("performance-mode", "MODE", flags.Choice(&s.mode, "balanced", "interactivity", "throughput"), "balanced, interactivity or throughput"),

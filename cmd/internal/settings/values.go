@@ -26,25 +26,6 @@ func (s *Settings) setContext(word string) error {
 	return err
 }
 
-func (s *Settings) setRanks(word string) error {
-	ranks, err := flags.ParseInt(word)
-	if err != nil {
-		return err
-	}
-	if err := checkRanks(int(ranks)); err != nil {
-		return err
-	}
-	s.ranks = int(ranks)
-	return nil
-}
-
-func checkRanks(ranks int) error {
-	if !slices.Contains([]int{1, 2, 4, 8}, ranks) {
-		return fmt.Errorf("%d ranks are not supported; use 1, 2, 4 or 8", ranks)
-	}
-	return nil
-}
-
 // scalar returns a JSON string's text, or any other value as it was written.
 func scalar(value json.RawMessage) (text string) {
 	if json.Unmarshal(value, &text) != nil {

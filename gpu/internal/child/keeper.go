@@ -143,7 +143,7 @@ func (k *keeper) allocate(n needs) (regions []ops.Region, err error) {
 // mapHost maps the host tier. The front counts on the KV that an earlier keeper has
 // left there, so a later one refuses any memory that could not be that keeper's.
 func (k *keeper) mapHost(pool ops.Addr, pageBytes int64) error {
-	k.host = newHostTier(k.store, k.pages.host, pageBytes, k.start.Setup.Ranks(), func(r *messages.HostReady) { k.send(r) })
+	k.host = newHostTier(k.store, k.pages.host, pageBytes, k.start.Setup.AllRanks(), func(r *messages.HostReady) { k.send(r) })
 	if k.pages.host == 0 {
 		return nil
 	}

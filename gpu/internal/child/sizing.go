@@ -50,7 +50,7 @@ func (n needs) countPages(start *messages.StartKeeper, store ops.Store) (pageCou
 	if err := n.checkHost(setup, available, onCard); err != nil {
 		return pageCounts{}, err
 	}
-	return pageCounts{device: pages(poolBytes), host: pages(setup.HostBytes / int64(setup.Ranks()))}, nil
+	return pageCounts{device: pages(poolBytes), host: pages(setup.HostBytes / int64(setup.AllRanks()))}, nil
 }
 
 // leastPoolBytes holds one block of every group.
@@ -62,7 +62,7 @@ func (n needs) leastPoolBytes() int64 {
 // most half of what the weights and the host tier leave; the rest is for the steps'
 // activations and the front.
 func (n needs) fitDefaultPool(setup messages.Setup, available int64) int64 {
-	ranks := int64(setup.Ranks())
+	ranks := int64(setup.AllRanks())
 	left := available - ranks*n.weightBytes
 	if setup.HostBytes > 0 {
 		left -= setup.HostBytes + hostMarginBytes
@@ -81,8 +81,8 @@ func (n needs) poolBytes(setup messages.Setup, budget int64) (int64, error) {
 			setup.KVBytes, messages.BlockTokens, least)
 	case left < least:
 		return 0, fmt.Errorf("the model does not fit: a rank needs %s for weights, %s for a step and more for KV, "+
-			"but --gpu-memory-utilization %g leaves it %s; raise that or --tensor-parallel-size, or pass --quantization fp8",
-			gibibytes(n.weightBytes), gibibytes(n.workerBytes), setup.MemoryShare, gibibytes(max(0, budget)))
+			"but --gpu-memory-utilization %g leaves it %s; raise that or --tensor-parallel-size, or pass --quantization fp8%s",
+			gibibytes(n.weightBytes), gibibytes(n.workerBytes), setup.MemoryShare, gibibytes(max(0, budget)), orFewerEngines(setup))
 	}
 	return left, nil
 }
@@ -90,23 +90,31 @@ func (n needs) poolBytes(setup messages.Setup, budget int64) (int64, error) {
 // checkHost refuses what would end in the kernel killing a process.
 func (n needs) checkHost(setup messages.Setup, available int64, onCard bool) error {
 	if !onCard {
-		weightBytes := n.weightBytes * int64(setup.Ranks())
-		if weightBytes+n.leastPoolBytes()*int64(setup.Ranks()) > available {
+		weightBytes := n.weightBytes * int64(setup.AllRanks())
+		if weightBytes+n.leastPoolBytes()*int64(setup.AllRanks()) > available {
 			return fmt.Errorf("the model does not fit: its weights take %s and KV needs more, but this machine or its cgroup has %s of memory available; "+
-				"use a GPU or a smaller model, or pass --quantization fp8", gibibytes(weightBytes), gibibytes(available))
+				"use a GPU or a smaller model, or pass --quantization fp8%s", gibibytes(weightBytes), gibibytes(available), orFewerEngines(setup))
 		}
 		available -= weightBytes
-		if fits := available / int64(setup.Ranks()); setup.KVBytes > fits {
+		if fits := available / int64(setup.AllRanks()); setup.KVBytes > fits {
 			return fmt.Errorf("--kv-cache-memory-bytes asks for %s a rank, more than this machine or its cgroup can give; %s would fit",
 				gibibytes(setup.KVBytes), gibibytes(fits))
 		}
-		available -= setup.KVBytes * int64(setup.Ranks())
+		available -= setup.KVBytes * int64(setup.AllRanks())
 	}
 	if fits := max(0, available-hostMarginBytes); setup.HostBytes > fits {
 		return fmt.Errorf("--kv-offloading-size asks for %s, more than this machine or its cgroup can give; %s would fit",
 			gibibytes(setup.HostBytes), gibibytes(fits))
 	}
 	return nil
+}
+
+// orFewerEngines returns one more fix for a model that does not fit, or "" if there is one engine.
+func orFewerEngines(setup messages.Setup) string {
+	if setup.EngineCount() == 1 {
+		return ""
+	}
+	return fmt.Sprintf(", or lower --data-parallel-size, since each of the %d engines holds the whole model", setup.EngineCount())
 }
 
 // gibibytes rounds down, so that a size it suggests does fit.

@@ -94,7 +94,7 @@ func (w *worker) serve() error {
 	// worker's two threads and the front's reader poll, and the front needs one more.
 	const coresPerRank = 4
 	_, offloads := w.device.(ops.Capturer)
-	polls := offloads && runtime.GOMAXPROCS(0) >= coresPerRank*w.start.Setup.Ranks()
+	polls := offloads && runtime.GOMAXPROCS(0) >= coresPerRank*w.start.Setup.AllRanks()
 	if polls {
 		w.conn.BusyPoll()
 	}

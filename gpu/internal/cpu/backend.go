@@ -10,7 +10,7 @@ import (
 )
 
 // Backend is the CPU. GOMAXPROCS, which follows the process's affinity and its
-// cgroup's quota, gives the cores that the ranks share.
+// cgroup's quota, gives the cores that the ranks of all engines share.
 type Backend struct{}
 
 // OpenStore prepares a keeper.
@@ -37,5 +37,5 @@ func (Backend) OpenDevice(setup messages.Setup, rank int, peers ops.Peers) (ops.
 }
 
 func newPool(setup messages.Setup) *pool.Pool {
-	return pool.New(runtime.GOMAXPROCS(0) / max(1, setup.Ranks()))
+	return pool.New(runtime.GOMAXPROCS(0) / max(1, setup.AllRanks()))
 }

@@ -40,6 +40,8 @@ type Origin struct {
 	Route string
 	// Trace is the trace that the request's spans belong to.
 	Trace messages.TraceContext
+	// Engine is the data-parallel rank that the client asked for, or nil.
+	Engine *int
 }
 
 // keep counts bytes as held until the request ends.

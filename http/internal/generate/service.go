@@ -152,7 +152,7 @@ func (r *Run) sharedRequest(id string) (request messages.Request, err error) {
 	o := r.options
 	request = messages.Request{
 		ID: id, Choices: o.Choices, Arrived: r.origin.Arrived, Route: r.origin.Route, Trace: r.origin.Trace,
-		Sampling: o.Sampling, Stop: r.rules.StopRule(), CacheSalt: o.CacheSalt,
+		Sampling: o.Sampling, Stop: r.rules.StopRule(), CacheSalt: o.CacheSalt, Engine: r.origin.Engine,
 	}
 	if r.service.config.PriorityScheduling {
 		request.Priority = o.Priority

@@ -18,7 +18,7 @@ const (
 // Budget implements ops.Store.
 func (s *Store) Budget() (bytes int64, limited bool, err error) {
 	id, sharers := s.setup.DeviceIDs[s.rank], int64(0)
-	for _, other := range s.setup.DeviceIDs {
+	for _, other := range s.setup.AllDevices() {
 		if other == id {
 			sharers++
 		}

@@ -31,7 +31,9 @@ type Exchange struct {
 	Route string
 	// RequestID is the X-Request-Id header, or empty.
 	RequestID string
-	Writer    http.ResponseWriter
+	// Engine is the X-data-parallel-rank header, or nil.
+	Engine *int
+	Writer http.ResponseWriter
 	// OnWarnings, if set, is told what the request will not get, when its body is released.
 	OnWarnings func([]Warning)
 
@@ -72,7 +74,7 @@ func (x *Exchange) ID() string {
 
 // Origin returns the request's lifetime and trace.
 func (x *Exchange) Origin() generate.Origin {
-	return generate.Origin{Context: x.Context, Arrived: x.Arrived, Route: x.Route, Trace: x.Trace}
+	return generate.Origin{Context: x.Context, Arrived: x.Arrived, Route: x.Route, Trace: x.Trace, Engine: x.Engine}
 }
 
 // BodyErr returns the first mistake that reading the body found, or nil.
