@@ -44,7 +44,9 @@ type Config struct {
 	// live requests: their tokens, scores and sampling options.
 	MaxQueuedBytes int64
 
-	// Recorder takes and checks every transition.
+	// Recorders has, for each engine, the recorder that takes and checks its transitions.
+	Recorders []*tracing.Recorder
+	// Recorder may stand in for [Config.Recorders] if there is one engine.
 	Recorder *tracing.Recorder
 	// Progress, if set, is told how far the first load has come.
 	Progress func(doneBytes, totalBytes int64)

@@ -76,6 +76,9 @@ type Capacity struct {
 
 // Start launches the children and returns at once. Close must follow.
 func Start(config Config) *Engine {
+	if config.Recorders != nil {
+		config.Recorder = config.Recorders[0]
+	}
 	ranks := config.Setup.Ranks()
 	e := &Engine{
 		config:   config,

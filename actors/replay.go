@@ -11,10 +11,13 @@ import (
 // the cache. That has no token, hash or salt. It may take a second or two.
 type Recording func(w io.Writer) error
 
-// TakeRecording returns the recording of the latest crash of the scheduler or the cache,
+// TakeRecording is [Engine.TakeRecordingOf] the first engine.
+func (e *Engine) TakeRecording(cause string) Recording { return e.TakeRecordingOf(0, cause) }
+
+// TakeRecordingOf returns the recording of the latest crash of an engine's scheduler or cache,
 // if that had this cause and has not been taken. Otherwise it returns nil. It is quick,
 // and an observer of the records may call it.
-func (e *Engine) TakeRecording(cause string) Recording {
+func (e *Engine) TakeRecordingOf(_ int, cause string) Recording {
 	cut := e.tree.Tape.Take(cause)
 	if cut == nil {
 		return nil

@@ -1,6 +1,7 @@
 package messages
 
-// EngineState is the engine at one moment, as /debug/state shows it.
+// EngineState is the engines at one moment, as /debug/state shows them. Its lists and
+// counts cover them all. Its first four fields are those of the first that takes work.
 type EngineState struct {
 	// Epoch counts the schedulers that have been started.
 	Epoch uint64 `json:"epoch"`
@@ -24,10 +25,36 @@ type EngineState struct {
 	Violations int `json:"violations"`
 	// Tiers has the device tier, then the host tier.
 	Tiers [Tiers]TierState `json:"tiers"`
+	// Engines has each engine by itself.
+	Engines []EngineSummary `json:"engines"`
+}
+
+// EngineSummary is one engine. Fields with no comment of their own are as in [EngineState].
+type EngineSummary struct {
+	// Engine is its data-parallel rank.
+	Engine int `json:"engine"`
+	// TakesWork is false before its first start, in a long recovery, and from when it
+	// gives up until it is back.
+	TakesWork bool `json:"takes_work"`
+	// Cause says why it has given up, or is empty.
+	Cause string `json:"cause"`
+	// Requests counts the live requests that it has.
+	Requests int `json:"requests"`
+
+	Epoch      uint64           `json:"epoch"`
+	Generation uint64           `json:"generation"`
+	State      string           `json:"state"`
+	Scheduler  string           `json:"scheduler"`
+	Transfers  int              `json:"transfers"`
+	Holds      int              `json:"holds"`
+	Violations int              `json:"violations"`
+	Tiers      [Tiers]TierState `json:"tiers"`
 }
 
 // ChildState is one worker or keeper.
 type ChildState struct {
+	// Engine is the data-parallel rank of the child's engine.
+	Engine int `json:"engine"`
 	// Rank is the child's tensor-parallel rank.
 	Rank int `json:"rank"`
 	// PID is its process id, or 0 while it has no process.
@@ -44,6 +71,8 @@ type RequestState struct {
 	ID string `json:"id"`
 	// Choice is the request's index among its prompt's choices.
 	Choice int `json:"choice"`
+	// Engine is the data-parallel rank of the engine that has it.
+	Engine int `json:"engine"`
 	// State is that of its actor.
 	State string `json:"state"`
 	// Suspect says that faults have hit the request since it last got further, and
@@ -93,4 +122,7 @@ type Fault struct {
 	// RequestID, if set, makes the next request with that id cause the fault
 	// every time it runs. Otherwise the fault happens once.
 	RequestID string `json:"request_id"`
+	// Engine, if set, is the data-parallel rank of the engine that fails. Otherwise that is
+	// the engine of the oldest request, or for [FaultBrokenDevice] every engine.
+	Engine *int `json:"engine,omitempty"`
 }
