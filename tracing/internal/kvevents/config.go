@@ -36,6 +36,8 @@ type config struct {
 
 	// integerHashes sends the last eight bytes of a hash, as a number.
 	integerHashes bool
+	// engine is the data-parallel rank whose events these are.
+	engine int
 }
 
 const configKeys = "enable_kv_cache_events, publisher, endpoint, replay_endpoint, replay_topic, topic, " +
@@ -88,6 +90,31 @@ type endpoint struct {
 	// binds is vLLM's rule for a PUB socket: listen on a wildcard or a path, and
 	// connect to anything else.
 	binds bool
+}
+
+// endpointFor returns where an engine has the socket that the config puts at text. As in
+// vLLM, its rank is added to the port. A path gets the ending _dp and the rank.
+func endpointFor(text string, engine int) (endpoint, error) {
+	at, err := parseEndpoint(text)
+	if err != nil || engine == 0 {
+		return at, err
+	}
+	if at.network == "unix" {
+		at.address += "_dp" + strconv.Itoa(engine)
+		return at, nil
+	}
+	// The address has just been parsed.
+	host, digits, _ := net.SplitHostPort(at.address)
+	port, _ := strconv.Atoi(digits)
+	switch {
+	case port == 0:
+		// The system picks a free one.
+	case port+engine > math.MaxUint16:
+		return at, fmt.Errorf("%q leaves no port for engine %d, which adds its rank; use a lower port", text, engine)
+	default:
+		at.address = net.JoinHostPort(host, strconv.Itoa(port+engine))
+	}
+	return at, nil
 }
 
 func parseEndpoint(text string) (endpoint, error) {

@@ -21,17 +21,16 @@ var (
 )
 
 // encodeBatch returns the payload of one message.
-func encodeBatch(now time.Time, changes []change, integerHashes bool) []byte {
+func encodeBatch(now time.Time, changes []change, config config) []byte {
 	events := fields{}
 	for _, c := range changes {
 		// vLLM's offload events always have byte hashes.
-		e := encoder{c, integerHashes && c.blocks != nil && c.blocks.Tier == messages.Device}
+		e := encoder{c, config.integerHashes && c.blocks != nil && c.blocks.Tier == messages.Device}
 		events = append(events, e.events()...)
 	}
-	const dataParallelRank = 0
 	var payload bytes.Buffer
 	// The encoder writes a uint64 in full width, which llm-d requires of a hash.
-	if err := msgpack.NewEncoder(&payload).Encode(fields{float64(now.UnixMicro()) / 1e6, events, dataParallelRank}); err != nil {
+	if err := msgpack.NewEncoder(&payload).Encode(fields{float64(now.UnixMicro()) / 1e6, events, config.engine}); err != nil {
 		panic(err) // Only a type that msgpack lacks could cause this.
 	}
 	return payload.Bytes()

@@ -4,7 +4,7 @@
 // Events keep the order of the records. A router is never left believing in a
 // block because an event was lost: wherever some are dropped, for all subscribers
 // or for one that lags, AllBlocksCleared takes their place. No peer can delay
-// the engine or another peer.
+// the engine or another peer. Each engine has a Publisher, and sockets, of its own.
 package kvevents
 
 import (
@@ -63,9 +63,9 @@ type change struct {
 	windowTokens int
 }
 
-// Start opens the sockets that the JSON of --kv-events-config asks for. It
+// Start opens the sockets that the JSON of --kv-events-config asks for, for one engine. It
 // returns nil if that does not turn events on.
-func Start(configJSON string, logger *slog.Logger) (*Publisher, error) {
+func Start(configJSON string, engine int, logger *slog.Logger) (*Publisher, error) {
 	config, err := parseConfig(configJSON)
 	if err != nil {
 		return nil, fmt.Errorf("--kv-events-config: %w", err)
@@ -73,6 +73,7 @@ func Start(configJSON string, logger *slog.Logger) (*Publisher, error) {
 	if !config.enabled() {
 		return nil, nil
 	}
+	config.engine = engine
 	p := &Publisher{
 		config: config, batches: newBatchLog(int(config.BufferSteps)), sockets: newSockets(logger),
 		guard: contain.New("KV events", logger),
@@ -98,6 +99,11 @@ func (p *Publisher) Observe(record *tracing.Record) {
 		p.windowTokens = detail.Layout.WindowTokens
 	case *tracing.Cleared:
 		p.offer(change{})
+	case *tracing.Recovered:
+		// Nothing can be found in an engine that is down, while the server goes on with others.
+		if detail.GaveUp {
+			p.offer(change{})
+		}
 	case *tracing.Blocks:
 		if changesWhatIsFindable(detail.Action) && record.Epoch >= p.epoch {
 			p.offer(change{detail, p.windowTokens})
@@ -168,7 +174,7 @@ func (p *Publisher) flush() {
 // addBatch sends one batch, and reports false if a panic lost it.
 func (p *Publisher) addBatch(changes []change) bool {
 	return p.guard.Run(func() {
-		p.batches.add(encodeBatch(time.Now(), changes, p.config.integerHashes))
+		p.batches.add(encodeBatch(time.Now(), changes, p.config))
 		p.published.Add(1)
 	})
 }

@@ -55,7 +55,7 @@ func TestEventsHaveVLLMsShape(t *testing.T) {
 		{moved(tracing.Publish, messages.Full, messages.Device, first, pictured, block(9, 8)), 64},
 		{moved(tracing.Publish, messages.Window, messages.Host, first), 64},
 		{moved(tracing.Withdraw, messages.Window, messages.Device, first), 64},
-	}, true)
+	}, config{integerHashes: true})
 	want := `[AllBlocksCleared]
 [BlockStored [1 2] <nil> [1… 2…] 16 <nil> GPU <nil> [[pepper] [[…ab -3]]] 0 full_attention <nil>]
 [BlockStored [9] 8 [9…] 16 <nil> GPU <nil> <nil> 0 full_attention <nil>]
@@ -74,7 +74,7 @@ func start(t *testing.T, more string) *Publisher {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	p, err := Start(`{"enable_kv_cache_events": true, "topic": "kv@pod@mini", "endpoint": "ipc://events",
-		"replay_endpoint": "ipc://replay"`+more+`}`, slog.New(slog.DiscardHandler))
+		"replay_endpoint": "ipc://replay"`+more+`}`, 0, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -227,7 +227,7 @@ func TestConfigErrorsNameTheFix(t *testing.T) {
 		on + `"endpoint": "inproc://x"}`: "tcp://*:PORT",
 		on + `"replay_endpoint": ":1"}`:  "replay_endpoint",
 	} {
-		if _, err := Start(text, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Start(text, 0, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %s", text, err, want)
 		}
 	}

@@ -13,12 +13,12 @@ import (
 )
 
 func (p *Publisher) open() error {
-	events, err := parseEndpoint(p.config.Endpoint)
+	events, err := endpointFor(p.config.Endpoint, p.config.engine)
 	if err != nil {
 		return fmt.Errorf("endpoint: %w", err)
 	}
 	if p.config.ReplayEndpoint != "" {
-		replay, err := parseEndpoint(p.config.ReplayEndpoint)
+		replay, err := endpointFor(p.config.ReplayEndpoint, p.config.engine)
 		if err == nil {
 			err = p.sockets.listen(replay, zmq4.Router, func() session { return p.replay })
 		}
@@ -60,7 +60,7 @@ func (p *Publisher) publish(ctx context.Context, peer *zmq4.Conn, sequence uint6
 			return nil
 		}
 		if payload == nil {
-			payload = encodeBatch(time.Now(), []change{{}}, false)
+			payload = encodeBatch(time.Now(), []change{{}}, p.config)
 		}
 		return peer.SendMsg(zmq4.NewMsgFrom([]byte(p.config.Topic), sequenceFrame(sequence), payload))
 	})
