@@ -21,7 +21,7 @@ const (
 )
 
 // run reads the records and does all that happens by the clock, until Close.
-func (m *Monitor) run(statsEvery time.Duration, start metrics.Totals) {
+func (m *Monitor) run(statsEvery time.Duration, start metrics.Reading) {
 	defer close(m.stopped)
 	ticks := time.Tick(tickEvery)
 	seconds := time.Tick(time.Second)
@@ -31,60 +31,64 @@ func (m *Monitor) run(statsEvery time.Duration, start metrics.Totals) {
 	loggedAt := time.Now()
 	for {
 		select {
-		case <-m.inbox.wake:
+		case <-m.wake:
 			time.Sleep(gatherTime)
 			m.mutex.Lock()
 			m.catchUp()
 			m.mutex.Unlock()
 		case <-ticks:
-			m.guard.Run(func() { m.logIncidents(m.journal.Tick) })
+			m.guard.Run(func() { m.logIncidents((*journal.Journal).Tick) })
 		case now := <-seconds:
 			m.guard.Run(func() { sampled = m.sample(&sampled, now) })
 		case now := <-stats:
 			m.guard.Run(func() { logged = m.logStats(&logged, now.Sub(loggedAt)) })
 			loggedAt = now
 		case <-m.stop:
-			m.guard.Run(func() { m.logIncidents(m.journal.Close) })
+			m.guard.Run(func() { m.logIncidents((*journal.Journal).Close) })
 			return
 		}
 	}
 }
 
-func (m *Monitor) sample(before *metrics.Totals, now time.Time) metrics.Totals {
-	totals := m.totals()
+func (m *Monitor) sample(before *metrics.Reading, now time.Time) metrics.Reading {
+	reading := m.reading()
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	m.activity = append(m.activity[max(0, len(m.activity)+1-activitySamples):], totals.SampleSince(before, now))
-	return totals
+	m.activity = append(m.activity[max(0, len(m.activity)+1-activitySamples):], reading.SampleSince(before, now))
+	return reading
 }
 
-func (m *Monitor) logStats(before *metrics.Totals, elapsed time.Duration) metrics.Totals {
-	totals := m.totals()
-	level := slog.LevelInfo
-	if totals.IdleSince(before) {
-		level = slog.LevelDebug
+func (m *Monitor) logStats(before *metrics.Reading, elapsed time.Duration) metrics.Reading {
+	reading := m.reading()
+	for rank, totals := range reading.Engines {
+		earlier := &before.Engines[rank]
+		level := slog.LevelInfo
+		if totals.IdleSince(earlier) {
+			level = slog.LevelDebug
+		}
+		for _, line := range totals.LinesSince(earlier, elapsed) {
+			m.logger.LogAttrs(context.Background(), level, line.Text, line.Fields...)
+		}
 	}
-	for _, line := range totals.LinesSince(before, elapsed) {
-		m.logger.LogAttrs(context.Background(), level, line.Text, line.Fields...)
-	}
-	return totals
+	return reading
 }
 
-func (m *Monitor) logIncidents(take func(now time.Time) []journal.Incident) {
-	for _, incident := range locked(m, func() []journal.Incident { return take(time.Now()) }) {
+func (m *Monitor) logIncidents(take func(j *journal.Journal, now time.Time) []journal.Incident) {
+	for _, incident := range fromEach(m, func(e *engine) []journal.Incident { return take(e.journal, time.Now()) }) {
 		m.logIncident(incident.Report(time.Now()))
 	}
 }
 
 func (m *Monitor) logIncident(incident report.Incident) {
 	took := time.Duration(incident.RecoverySeconds * float64(time.Second))
-	m.metrics.ObserveRecovery(incident.Scope, took)
+	m.engines[incident.Engine].metrics.ObserveRecovery(incident.Scope, took)
 	var ids []string
 	for _, request := range incident.Requests[:min(len(incident.Requests), loggedRequests)] {
 		ids = append(ids, request.ID)
 	}
 	fields := []slog.Attr{
 		slog.Uint64("incident", incident.ID), slog.String("scope", incident.Scope), slog.String("cause", incident.Cause),
+		slog.Int("engine", incident.Engine),
 	}
 	if incident.Invariant != 0 {
 		fields = append(fields, slog.Int("invariant", incident.Invariant), slog.String("invariant_name", incident.InvariantName))

@@ -27,7 +27,7 @@ func BenchmarkDecodeStepAndItsReaders(b *testing.B) {
 		for _, records := range step {
 			s.pass(records...)
 		}
-		locked(s.Monitor, s.metrics.Layout)
+		locked(s.Monitor, s.engines[0].metrics.Layout)
 	}
 }
 

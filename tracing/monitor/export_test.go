@@ -17,7 +17,7 @@ import (
 
 // tickLater does the journal's periodic work as if that much more time had passed.
 func (s *script) tickLater(after time.Duration) {
-	locked(s.Monitor, func() []journal.Incident { return s.journal.Tick(time.Now().Add(after)) })
+	locked(s.Monitor, func() []journal.Incident { return s.engines[0].journal.Tick(time.Now().Add(after)) })
 }
 
 func expectWholeAndOnce(t *testing.T, all otlptest.Spans, stays ...string) {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// inboxRecords bounds the records that wait to be read: about 20 MB, or ten
+	// inboxRecords bounds an engine's records that wait to be read: about 20 MB, or ten
 	// seconds of the busiest engine.
 	inboxRecords = 1 << 17
 	// gatherTime lets records pile up, so that few transitions wake the reader.
@@ -22,8 +22,12 @@ const (
 type inbox struct {
 	// recent reads the flight recorder.
 	recent func(limit int) []tracing.Record
-	// wake has a value while records wait.
+	// wake has a value while records wait in any inbox.
 	wake chan struct{}
+	// incidents counts those of all engines.
+	incidents *atomic.Uint64
+	// lastIncident is the number of this engine's latest.
+	lastIncident atomic.Uint64
 	// dropped counts the records that found the queue full, or whose reader panicked.
 	dropped atomic.Int64
 
@@ -39,8 +43,8 @@ type inbox struct {
 type entry struct {
 	// record is a copy of the one that passed.
 	record tracing.Record
-	// recent has the records that led up to an incident.
-	recent []tracing.Record
+	// opening is set if the record opens an incident.
+	opening *journal.Opening
 }
 
 // Observe implements tracing.Observer.
@@ -50,7 +54,8 @@ func (in *inbox) Observe(record *tracing.Record) {
 	}
 	queued := entry{record: *record}
 	if _, ok := record.Detail.(*tracing.Incident); ok {
-		queued.recent = in.recent(journal.IncidentRecords)
+		queued.opening = &journal.Opening{Number: in.incidents.Add(1), Records: in.recent(journal.IncidentRecords)}
+		in.lastIncident.Store(queued.opening.Number)
 	}
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
@@ -68,53 +73,48 @@ func (in *inbox) Observe(record *tracing.Record) {
 	}
 }
 
-// take returns the waiting records, and queues the next ones in spare.
-func (in *inbox) take(spare []entry) (entries []entry, overflowed bool) {
-	in.mutex.Lock()
-	defer in.mutex.Unlock()
-	entries = in.waiting
-	overflowed = in.overflowed
-	in.waiting = spare
-	in.overflowed = false
-	return entries, overflowed
-}
-
 // catchUp reads every record so far. The caller holds the Monitor's mutex.
 func (m *Monitor) catchUp() {
-	entries, overflowed := m.inbox.take(m.spare)
-	for i := range entries {
-		m.reading = &entries[i]
-		if !m.guard.Run(m.read) {
-			m.inbox.dropped.Add(1)
-			m.guard.Run(m.forget)
+	m.takeRecords()
+	for e := m.earliest(); e != nil; e = m.earliest() {
+		if !m.guard.Run(e.read) {
+			e.inbox.dropped.Add(1)
+			m.guard.Run(e.forget)
+		}
+		e.next++
+	}
+	for _, e := range m.engines {
+		if e.overflowed {
+			m.guard.Run(e.forget)
+		}
+		clear(e.taken)
+	}
+}
+
+// takeRecords empties all the inboxes at one moment. Otherwise a request that moves could be
+// seen to reach one engine before it has left the other.
+func (m *Monitor) takeRecords() {
+	for _, e := range m.engines {
+		e.inbox.mutex.Lock()
+	}
+	for _, e := range m.engines {
+		in := &e.inbox
+		spare := e.taken[:0]
+		e.taken = in.waiting
+		e.next = 0
+		e.overflowed = in.overflowed
+		in.waiting = spare
+		in.overflowed = false
+		in.mutex.Unlock()
+	}
+}
+
+// earliest returns the engine whose next record is the oldest, or nil if all have been read.
+func (m *Monitor) earliest() (first *engine) {
+	for _, e := range m.engines {
+		if e.next < len(e.taken) && (first == nil || e.present().record.Time.Before(first.present().record.Time)) {
+			first = e
 		}
 	}
-	if overflowed {
-		m.guard.Run(m.forget)
-	}
-	clear(entries)
-	m.spare = entries[:0]
-}
-
-// read shows one record to the journal, the metrics and the KV events.
-func (m *Monitor) read() {
-	record := &m.reading.record
-	if request := m.journal.Observe(record); request != nil {
-		m.metrics.ObserveRequest(record, request)
-	} else {
-		m.metrics.ObserveEngine(record)
-	}
-	if m.publisher != nil {
-		m.publisher.Observe(record)
-	}
-}
-
-// forget follows the loss of records, any of which may have ended a request or
-// withdrawn a block. Nothing may go on believing in those.
-func (m *Monitor) forget() {
-	if m.publisher != nil {
-		m.publisher.Clear()
-	}
-	m.metrics.ForgetRequests()
-	m.journal.Forget(time.Now())
+	return first
 }

@@ -14,7 +14,7 @@ func TestPanicInAReaderCostsOnlyItsRecord(t *testing.T) {
 	s.schedule(&tracing.Copied{To: messages.Tiers})
 	s.schedule(&tracing.Copied{To: messages.Tiers})
 	s.arrive(1)
-	if dropped, requests := s.totals().DroppedRecords, s.Requests(""); dropped != 2 || len(requests) != 1 {
+	if dropped, requests := s.reading().Engines[0].DroppedRecords, s.Requests(""); dropped != 2 || len(requests) != 1 {
 		t.Errorf("%d records were dropped, and the requests are %v", dropped, requests)
 	}
 	s.finish()
@@ -34,7 +34,7 @@ func TestStuckReaderBlocksNoTransition(t *testing.T) {
 	s.move(1, tracing.Finished, nil)
 	s.mutex.Unlock()
 
-	if dropped, requests := s.totals().DroppedRecords, s.Requests(""); dropped != 1 || len(requests) != 0 {
+	if dropped, requests := s.reading().Engines[0].DroppedRecords, s.Requests(""); dropped != 1 || len(requests) != 0 {
 		t.Errorf("%d records were dropped, and the request whose end was lost lives on in %v", dropped, requests)
 	}
 	s.arrive(2)

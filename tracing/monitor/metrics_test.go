@@ -153,7 +153,7 @@ func TestAReplyOfSeveralChoicesIsMeasuredOnce(t *testing.T) {
 
 func TestPeriodicLogLines(t *testing.T) {
 	s := play(t, Config{})
-	before := s.totals()
+	before := s.reading()
 	s.arrive(1)
 	s.restore(1)
 	after := s.logStats(&before, 2*time.Second)

@@ -1,4 +1,4 @@
-// Package monitor makes the engine visible. It owns the Recorder, and from its
+// Package monitor makes the engines visible. It owns a Recorder for each, and from their
 // records alone gives the metrics, the traces, the log entries of incidents, the
 // periodic log lines, the KV events and the answers of the debug routes.
 //
@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"troupe/messages"
@@ -31,8 +32,10 @@ const DefaultStallTime = journal.DefaultStallTime
 
 // Config is what a Monitor needs.
 type Config struct {
-	// Checker judges each record.
+	// Checker judges each record, if there is one engine.
 	Checker tracing.Checker
+	// NewChecker, if set, is used instead. It returns a checker for each engine.
+	NewChecker func() tracing.Checker
 	// Logger takes the incidents and the periodic lines.
 	Logger *slog.Logger
 
@@ -40,7 +43,7 @@ type Config struct {
 	Version string
 	// ModelName is the name under which the model is served.
 	ModelName string
-	// Setup is what the children are told.
+	// Setup is what the children are told, and says how many engines there are.
 	Setup messages.Setup
 	// PrefixCaching is set if requests may reuse blocks.
 	PrefixCaching bool
@@ -71,34 +74,29 @@ type Monitor struct {
 
 	// logger takes the incidents and the periodic lines.
 	logger *slog.Logger
-	// recorder is the engine's way in.
-	recorder *tracing.Recorder
+	// engines has what belongs to each, by its data-parallel rank.
+	engines []*engine
+	// server has the metrics that belong to no engine.
+	server *metrics.Server
 	// handler serves /metrics.
 	handler http.Handler
 	// droppedLogLines may be nil.
 	droppedLogLines func() int64
 	// exporter sends the traces, or is nil.
 	exporter *spans.Exporter
-	// publisher sends the KV events, or is nil.
-	publisher *kvevents.Publisher
 
-	// inbox queues the records.
-	inbox inbox
-	// guard contains a panic in reading them.
+	// wake has a value while records wait.
+	wake chan struct{}
+	// incidents counts those of all engines.
+	incidents atomic.Uint64
+	// guard contains a panic in reading the records.
 	guard *contain.Guard
 
-	// mutex guards the fields down to [Monitor.activity]. It is held while records are read,
-	// so others copy and then let go.
+	// mutex guards the engines' journals and metrics, and the fields down to [Monitor.activity].
+	// It is held while records are read, so others copy and then let go.
 	mutex sync.Mutex
-	// reading is the record being read.
-	reading *entry
-	// spare is an empty queue for the inbox.
-	spare []entry
-
-	// journal has the histories of requests and incidents.
-	journal *journal.Journal
-	// metrics has the counters, gauges and histograms.
-	metrics *metrics.Metrics
+	// refusals has the requests that were turned away.
+	refusals *journal.Refusals
 	// activity has a sample for each of the last seconds.
 	activity []report.Sample
 
@@ -114,40 +112,72 @@ type Monitor struct {
 func Start(config Config) (*Monitor, error) {
 	m := &Monitor{
 		modelName: config.ModelName, version: config.Version, logger: config.Logger, droppedLogLines: config.DroppedLogLines,
-		inbox: inbox{wake: make(chan struct{}, 1)}, guard: contain.New("metrics, traces or log entries", config.Logger),
-		stop: make(chan struct{}), stopped: make(chan struct{}),
+		server: metrics.NewServer(), guard: contain.New("metrics, traces or log entries", config.Logger),
+		wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	var err error
-	m.publisher, err = kvevents.Start(config.KVEvents, config.Logger)
-	if err != nil {
-		return nil, err
-	}
 	m.exporter, err = spans.Start(config.OTLPEndpoint, config.Version, config.ModelName, config.Logger)
 	if err != nil {
-		m.closeOutputs(context.Background())
 		return nil, err
 	}
-	m.recorder = tracing.NewRecorder(config.Checker, time.Now, &m.inbox)
-	m.inbox.recent = m.recorder.Recent
 	var export journal.Exporter
 	if m.exporter != nil {
 		export = m.exporter
 	} else if config.EveryTransition {
 		config.Logger.Warn("--trace-transitions does nothing with no collector; give --otlp-traces-endpoint too")
 	}
-	m.journal = journal.New(journal.Config{
-		Model: config.ModelName, StallTime: config.StallTime, SlowTime: config.SlowTime, EveryTransition: config.EveryTransition,
-	}, func() []tracing.Record { return m.reading.recent }, export)
-	m.metrics = metrics.New(metrics.Config{
-		ModelName: config.ModelName, Version: config.Version, Setup: config.Setup, PrefixCaching: config.PrefixCaching,
-	})
-	m.handler = m.metrics.Handler(m.totals)
-	go m.run(config.StatsEvery, m.totals())
+	m.refusals = journal.NewRefusals(config.ModelName, export)
+	var counted []*metrics.Metrics
+	for rank := range config.Setup.EngineCount() {
+		e, err := m.newEngine(config, rank, export)
+		if err != nil {
+			m.closeOutputs(context.Background())
+			return nil, err
+		}
+		m.engines = append(m.engines, e)
+		counted = append(counted, e.metrics)
+	}
+	m.handler = m.server.Handler(counted, m.reading)
+	go m.run(config.StatsEvery, m.reading())
 	return m, nil
 }
 
-// Recorder returns the Recorder to give the engine.
-func (m *Monitor) Recorder() *tracing.Recorder { return m.recorder }
+func (m *Monitor) newEngine(config Config, rank int, export journal.Exporter) (*engine, error) {
+	publisher, err := kvevents.Start(config.KVEvents, rank, config.Logger.With("engine", rank))
+	if err != nil {
+		return nil, err
+	}
+	checker := config.Checker
+	if config.NewChecker != nil {
+		checker = config.NewChecker()
+	}
+	e := &engine{publisher: publisher, inbox: inbox{wake: m.wake, incidents: &m.incidents}}
+	e.recorder = tracing.NewRecorder(checker, time.Now, &e.inbox)
+	e.inbox.recent = e.recorder.Recent
+	e.journal = journal.New(journal.Config{
+		Engine: rank, Model: config.ModelName, StallTime: config.StallTime, SlowTime: config.SlowTime, EveryTransition: config.EveryTransition,
+	}, func() journal.Opening { return *e.present().opening }, export)
+	e.metrics = metrics.New(metrics.Config{
+		Engine: rank, ModelName: config.ModelName, Version: config.Version, Setup: config.Setup, PrefixCaching: config.PrefixCaching,
+	})
+	return e, nil
+}
+
+// Recorder returns the Recorder to give the first engine.
+func (m *Monitor) Recorder() *tracing.Recorder { return m.engines[0].recorder }
+
+// Recorders returns the Recorder to give each engine.
+func (m *Monitor) Recorders() []*tracing.Recorder {
+	recorders := make([]*tracing.Recorder, len(m.engines))
+	for rank, e := range m.engines {
+		recorders[rank] = e.recorder
+	}
+	return recorders
+}
+
+// LastIncident returns the id of an engine's latest incident. An Observer that was added to
+// that engine's Recorder may call it, to learn the id of the incident that it is shown.
+func (m *Monitor) LastIncident(engine int) uint64 { return m.engines[engine].inbox.lastIncident.Load() }
 
 // Metrics returns the handler of /metrics.
 func (m *Monitor) Metrics() http.Handler { return m.handler }
@@ -155,15 +185,15 @@ func (m *Monitor) Metrics() http.Handler { return m.handler }
 // CountHTTP counts an HTTP request that has ended. Route is the pattern that it
 // matched, never the client's own path.
 func (m *Monitor) CountHTTP(route, method string, status int, took time.Duration) {
-	m.metrics.CountHTTP(route, method, status, took)
+	m.server.CountHTTP(route, method, status, took)
 }
 
 // Refused counts, keeps and traces an HTTP request that has just been turned away.
 func (m *Monitor) Refused(refusal report.Refusal) {
-	m.metrics.CountRefusal(refusal.Kind, refusal.Status)
+	m.server.CountRefusal(refusal.Kind, refusal.Status)
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	m.guard.Run(func() { m.journal.Refuse(refusal, time.Now()) })
+	m.guard.Run(func() { m.refusals.Add(refusal, time.Now()) })
 }
 
 // Close logs the last incidents, and sends the last spans and KV events for as
@@ -178,9 +208,13 @@ func (m *Monitor) Close(ctx context.Context) error {
 }
 
 func (m *Monitor) closeOutputs(ctx context.Context) {
-	if m.publisher != nil {
-		m.publisher.Close(ctx)
+	var closing sync.WaitGroup
+	for _, e := range m.engines {
+		if e.publisher != nil {
+			closing.Go(func() { e.publisher.Close(ctx) })
+		}
 	}
+	closing.Wait()
 	if m.exporter != nil {
 		m.exporter.Close(ctx)
 	}
@@ -194,18 +228,23 @@ func locked[T any](m *Monitor, read func() T) T {
 	return read()
 }
 
-func (m *Monitor) totals() metrics.Totals {
-	totals := locked(m, m.metrics.Totals)
-	totals.Violations = m.recorder.Violations()
-	totals.DroppedRecords = m.inbox.dropped.Load() + m.recorder.Dropped()
+// fromEach joins what read gives for each engine, once every record so far has been read.
+func fromEach[T any](m *Monitor, read func(*engine) []T) []T {
+	return locked(m, func() (all []T) {
+		for _, e := range m.engines {
+			all = append(all, read(e)...)
+		}
+		return all
+	})
+}
+
+func (m *Monitor) reading() metrics.Reading {
+	reading := metrics.Reading{Engines: fromEach(m, func(e *engine) []metrics.Totals { return []metrics.Totals{e.totals()} })}
 	if m.exporter != nil {
-		totals.DroppedTraces, totals.FailedExports = m.exporter.Losses()
-	}
-	if m.publisher != nil {
-		totals.KVBatches, totals.DroppedKVEvents = m.publisher.Counts()
+		reading.DroppedTraces, reading.FailedExports = m.exporter.Losses()
 	}
 	if m.droppedLogLines != nil {
-		totals.DroppedLogLines = m.droppedLogLines()
+		reading.DroppedLogLines = m.droppedLogLines()
 	}
-	return totals
+	return reading
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // CheckOutputs returns the mistakes that Start would find in the collector's address
-// and in the JSON of --kv-events-config. It opens no socket.
-func CheckOutputs(otlpEndpoint, kvEvents string) error {
-	return errors.Join(spans.Check(otlpEndpoint), kvevents.Check(kvEvents))
+// and in the JSON of --kv-events-config, for so many engines. It opens no socket.
+func CheckOutputs(otlpEndpoint, kvEvents string, engines int) error {
+	return errors.Join(spans.Check(otlpEndpoint), kvevents.Check(kvEvents, engines))
 }

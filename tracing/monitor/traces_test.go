@@ -181,7 +181,7 @@ func TestAHungCollectorLosesTracesButNoCounts(t *testing.T) {
 	s.expectMetrics(`
 		vllm:request_success_total{finished_reason="stop"} 20000
 		vllm:num_requests_running 0`)
-	if dropped := s.totals().DroppedTraces; dropped < 15_000 {
+	if dropped := s.reading().DroppedTraces; dropped < 15_000 {
 		t.Errorf("only %d traces were dropped, so the rest are in memory", dropped)
 	}
 	if kept := s.Requests(""); len(kept) != listedRequests || kept[0].ID != "chatcmpl-20000" {

@@ -19,8 +19,10 @@ type Source interface {
 
 // Incident is one restart.
 type Incident struct {
-	// ID counts the incidents of all scopes from 1.
+	// ID counts the incidents of all scopes and all engines from 1.
 	ID uint64 `json:"id"`
+	// Engine is the data-parallel rank of the one that had it.
+	Engine int `json:"engine"`
 	// Time is when it began.
 	Time time.Time `json:"time"`
 	// Scope is "request", "worker" or "engine".
@@ -101,6 +103,8 @@ type Request struct {
 	Arrived time.Time `json:"arrived"`
 	// Route is the pattern that its path matched, or "none".
 	Route string `json:"route"`
+	// Engine is the data-parallel rank of the one that has it, or had it last. It is nil for a refusal.
+	Engine *int `json:"engine,omitempty"`
 	// State is that of its actor, or "refused".
 	State string `json:"state"`
 	// Reason is empty until the request has its ending.
@@ -180,7 +184,7 @@ type Activity struct {
 	Samples []Sample `json:"samples"`
 }
 
-// Sample is the engine's work in one second.
+// Sample is the work of all engines in one second.
 type Sample struct {
 	// Time is the end of the second.
 	Time time.Time `json:"time"`

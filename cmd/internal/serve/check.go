@@ -69,7 +69,7 @@ func newTrial(s *settings.Settings) *trial {
 
 // checkEngine checks all but how clients connect.
 func (t *trial) checkEngine(ctx context.Context, logger *slog.Logger) {
-	t.refuse(monitor.CheckOutputs(t.settings.OTLPEndpoint, t.settings.KVEvents))
+	t.refuse(monitor.CheckOutputs(t.settings.OTLPEndpoint, t.settings.KVEvents, t.settings.Setup().EngineCount()))
 	t.checkDevice()
 	t.fetchSmallFiles(ctx, logger)
 	t.checkModel()

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// keptIncidents bounds [Journal.incidents].
-	keptIncidents = 64
+	// KeptIncidents bounds [Journal.incidents].
+	KeptIncidents = 64
 	// unreportedIncidents bounds [Journal.unreported].
 	unreportedIncidents = 1024
 	// IncidentRecords is how many of the flight recorder's an incident keeps.
@@ -30,6 +30,14 @@ const (
 	// resumeTime is for how long the report also waits for their next tokens.
 	resumeTime = 30 * time.Second
 )
+
+// Opening is what is noted of an incident inside the transition that opens it.
+type Opening struct {
+	// Number counts the incidents of all scopes and all engines from 1.
+	Number uint64
+	// Records are the engine's last transitions before it.
+	Records []tracing.Record
+}
 
 // Incident is the history of one restart.
 type Incident struct {
@@ -60,8 +68,10 @@ type Incident struct {
 
 // restart is the part of an Incident that its requests keep. It never changes.
 type restart struct {
-	// number counts the incidents of all scopes from 1.
+	// number is [Opening.Number].
 	number uint64
+	// engine is the data-parallel rank of the one that had it.
+	engine int
 	// id names the root span of the incident's trace.
 	id spans.ID
 	// scope is how far the failure reached.
@@ -80,16 +90,16 @@ func (r *restart) describe(a *attributes) {
 }
 
 func (j *Journal) openIncident(record *tracing.Record, detail *tracing.Incident) *Incident {
-	j.incidentCount++
+	opening := j.opening()
 	incident := &Incident{
-		restart: &restart{number: j.incidentCount, id: spans.NewID(), scope: detail.Scope, cause: errorText(detail.Cause)},
+		restart: &restart{number: opening.Number, engine: j.config.Engine, id: spans.NewID(), scope: detail.Scope, cause: errorText(detail.Cause)},
 		detail:  detail, epoch: record.Epoch, start: record.Time, outcome: report.Open,
-		records: j.recent(), pause: pause{silent: map[uint64]time.Time{}},
+		records: opening.Records, pause: pause{silent: map[uint64]time.Time{}},
 	}
 	if detail.Violation != nil {
 		incident.invariant = detail.Violation.Invariant
 	}
-	j.incidents = keepLatest(j.incidents, incident, keptIncidents)
+	j.incidents = keepLatest(j.incidents, incident, KeptIncidents)
 	j.unreported = keepLatest(j.unreported, incident, unreportedIncidents)
 	return incident
 }
@@ -152,6 +162,9 @@ func (i *Incident) touch(r *Request) bool {
 	return true
 }
 
+// Number returns [Opening.Number].
+func (i Incident) Number() uint64 { return i.number }
+
 // supervised reports whether the supervisor has yet to close the incident.
 func (i *Incident) supervised() bool {
 	return i.scope != tracing.ScopeRequest && i.outcome == report.Open
@@ -208,7 +221,7 @@ func (j *Journal) reportIncidents(now time.Time, due func(*Incident) bool) []Inc
 		final := incident.snapshot(now)
 		reported = append(reported, final)
 		if j.export != nil {
-			j.export.Offer(spans.Trace{ID: final.id, Important: true, Build: final.span})
+			j.offerOwn(spans.Trace{ID: final.id, Important: true, Build: final.span})
 		}
 		return true
 	})
@@ -237,7 +250,7 @@ func (i Incident) span() spans.Span {
 // Report returns the incident as the log and the debug routes show it.
 func (i Incident) Report(now time.Time) report.Incident {
 	shown := report.Incident{
-		ID: i.number, Time: i.start, Scope: string(i.scope), Cause: i.cause, Invariant: i.invariant,
+		ID: i.number, Engine: i.engine, Time: i.start, Scope: string(i.scope), Cause: i.cause, Invariant: i.invariant,
 		Outcome: i.outcome, RecoverySeconds: cmp.Or(i.end, now).Sub(i.start).Seconds(), PauseSeconds: i.pause.longest.Seconds(),
 		RequestsTouched: i.touched, Requests: append([]report.Touched{}, i.requests...),
 		Advice: i.advice(), TraceID: i.id.Trace.String(), Stack: i.detail.Stack, Transitions: asLines(i.records),

@@ -12,12 +12,16 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"troupe/tracing"
 	"troupe/tracing/internal/spans"
 )
 
 // Config says what a Journal keeps and exports.
 type Config struct {
+	// Engine is the data-parallel rank of the engine that it follows.
+	Engine int
 	// Model is the name under which the model is served.
 	Model string
 	// StallTime is the shortest gap that is a stall. Zero means [DefaultStallTime].
@@ -29,14 +33,14 @@ type Config struct {
 	EveryTransition bool
 }
 
-// Journal follows the records.
+// Journal follows the records of one engine.
 type Journal struct {
 	// config never changes.
 	config Config
 	// export is nil when there is no collector.
 	export Exporter
-	// recent returns the records that led up to the one being observed.
-	recent func() []tracing.Record
+	// opening returns what is known of the incident whose record is being observed.
+	opening func() Opening
 
 	// live has the requests that have not ended, by number.
 	live map[uint64]*Request
@@ -47,17 +51,11 @@ type Journal struct {
 	troubled []*Request
 	// inState counts the live requests in each state.
 	inState map[tracing.State]int
-	// refusals has the latest, oldest first.
-	refusals []*Refusal
-	// refusalCount counts them all.
-	refusalCount uint64
 
 	// incidents has the latest incidents, oldest first.
 	incidents []*Incident
 	// unreported has those that have not been logged yet.
 	unreported []*Incident
-	// incidentCount is the number of the latest.
-	incidentCount uint64
 
 	// adopting is the incident that led to the present epoch, or nil in the first.
 	adopting *Incident
@@ -83,13 +81,13 @@ type actorID struct {
 	id uint64
 }
 
-// New returns a Journal that asks recent what led up to an incident, and gives
+// New returns a Journal that asks opening about each incident, and gives
 // its traces to export, which may be nil.
-func New(config Config, recent func() []tracing.Record, export Exporter) *Journal {
+func New(config Config, opening func() Opening, export Exporter) *Journal {
 	config.StallTime = cmp.Or(config.StallTime, DefaultStallTime)
 	config.Model = strings.ToValidUTF8(config.Model, "\uFFFD")
 	return &Journal{
-		config: config, export: export, recent: recent, inState: map[tracing.State]int{},
+		config: config, export: export, opening: opening, inState: map[tracing.State]int{},
 		live: map[uint64]*Request{}, transfers: map[uint64]*transfer{}, processes: map[actorID]*process{},
 	}
 }
@@ -177,6 +175,20 @@ func (j *Journal) Close(now time.Time) []Incident {
 	j.exportTransitions()
 	return j.reportIncidents(now, func(*Incident) bool { return true })
 }
+
+// offerOwn exports a trace that belongs to no request, and names the engine on its root.
+func (j *Journal) offerOwn(trace spans.Trace) {
+	build := trace.Build
+	engine := engineAttribute(j.config.Engine)
+	trace.Build = func() spans.Span {
+		root := build()
+		root.Attributes = append(root.Attributes, engine)
+		return root
+	}
+	j.export.Offer(trace)
+}
+
+func engineAttribute(engine int) attribute.KeyValue { return attribute.Int("troupe.engine", engine) }
 
 // keepLatest appends item, and forgets the oldest once there are limit.
 func keepLatest[T any](list []*T, item *T, limit int) []*T {

@@ -41,11 +41,11 @@ func (j *Journal) Find(number uint64, now time.Time) *Request {
 	return nil
 }
 
-// Summaries returns a line for every request and refusal that is kept, in no order. So that
+// Summaries returns a line for every request that is kept, in no order. So that
 // the caller can release its lock before the slow part, each is still to be
 // finished with Report.
 func (j *Journal) Summaries(now time.Time) []Summary {
-	summaries := make([]Summary, 0, len(j.live)+len(j.troubled)+len(j.past)+len(j.refusals))
+	summaries := make([]Summary, 0, len(j.live)+len(j.troubled)+len(j.past))
 	for r := range j.all() {
 		line := report.Request{
 			Number: r.Number, ID: r.Arrival.RequestID, Choice: r.Arrival.Choice, Arrived: r.Arrival.At,
@@ -56,6 +56,7 @@ func (j *Journal) Summaries(now time.Time) []Summary {
 			Route:             r.Arrival.Route, Outcome: r.outcome(), Stalls: r.stallCount,
 			LongestGapSeconds: r.longestGap.Seconds(), SilentSeconds: r.silence(now).Seconds(),
 		}
+		line.Engine = new(r.engine)
 		if r.OutputTokens > 0 {
 			line.LongestGapSeconds = max(line.LongestGapSeconds, line.SilentSeconds)
 		}
@@ -66,9 +67,6 @@ func (j *Journal) Summaries(now time.Time) []Summary {
 			line.Reason = string(r.Ending.Reason)
 		}
 		summaries = append(summaries, Summary{line, r.Arrival.Trace.TraceID})
-	}
-	for _, refusal := range j.refusals {
-		summaries = append(summaries, refusal.summary())
 	}
 	return summaries
 }

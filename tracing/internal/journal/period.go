@@ -103,7 +103,7 @@ func (j *Journal) endPeriod(now time.Time) {
 	ended := j.period
 	j.period = period{}
 	if !ended.start.IsZero() {
-		j.export.Offer(spans.Trace{Engine: true, Build: func() spans.Span { return ended.span(now) }})
+		j.offerOwn(spans.Trace{Engine: true, Build: func() spans.Span { return ended.span(now) }})
 	}
 }
 

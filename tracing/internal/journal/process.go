@@ -86,7 +86,7 @@ func (p *process) attributes() attributes {
 func (j *Journal) endProcess(id actorID, now time.Time) {
 	p := j.processes[id]
 	delete(j.processes, id)
-	j.export.Offer(spans.Trace{Engine: true, Important: p.failure != "", Build: func() spans.Span {
+	j.offerOwn(spans.Trace{Engine: true, Important: p.failure != "", Build: func() spans.Span {
 		return spans.Span{
 			Name: string(p.actor), Start: p.track[0].start, End: p.track.end(now),
 			Error: p.failure, Attributes: p.attributes(), Children: p.track.spans(now),

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// keptRefusals bounds [Journal.refusals].
+	// keptRefusals bounds [Refusals.latest].
 	keptRefusals = 1024
 	// firstRefusalNumber is beyond the engine's numbers, and exact in JavaScript.
 	firstRefusalNumber = 1 << 40
@@ -28,20 +28,46 @@ type Refusal struct {
 	end time.Time
 }
 
-// Refuse keeps and exports a refusal that has just been answered.
-func (j *Journal) Refuse(refused report.Refusal, now time.Time) {
+// Refusals has the histories of the requests that reached no engine.
+type Refusals struct {
+	// model is the name under which the model is served.
+	model string
+	// export is nil when there is no collector.
+	export Exporter
+	// latest has those that are kept, oldest first.
+	latest []*Refusal
+	// count counts them all.
+	count uint64
+}
+
+// NewRefusals returns an empty list that gives its traces to export, which may be nil.
+func NewRefusals(model string, export Exporter) *Refusals {
+	return &Refusals{model: strings.ToValidUTF8(model, "\uFFFD"), export: export}
+}
+
+// Add keeps and exports a refusal that has just been answered.
+func (r *Refusals) Add(refused report.Refusal, now time.Time) {
 	refused.ID = keptID(refused.ID)
-	refusal := &Refusal{Refusal: refused, number: firstRefusalNumber + j.refusalCount, model: j.config.Model, end: now}
-	j.refusalCount++
-	j.refusals = keepLatest(j.refusals, refusal, keptRefusals)
-	if j.export != nil {
-		j.export.Offer(spans.Trace{ID: spans.ID{Trace: refused.Trace.TraceID}, Client: &refusal.Trace, Build: refusal.Span})
+	refusal := &Refusal{Refusal: refused, number: firstRefusalNumber + r.count, model: r.model, end: now}
+	r.count++
+	r.latest = keepLatest(r.latest, refusal, keptRefusals)
+	if r.export != nil {
+		r.export.Offer(spans.Trace{ID: spans.ID{Trace: refused.Trace.TraceID}, Client: &refusal.Trace, Build: refusal.Span})
 	}
 }
 
-// FindRefusal returns the refusal with that number, or nil.
-func (j *Journal) FindRefusal(number uint64) *Refusal {
-	for _, refusal := range j.refusals {
+// Summaries returns a line for each refusal that is kept.
+func (r *Refusals) Summaries() []Summary {
+	summaries := make([]Summary, len(r.latest))
+	for i, refusal := range r.latest {
+		summaries[i] = refusal.summary()
+	}
+	return summaries
+}
+
+// Find returns the refusal with that number, or nil.
+func (r *Refusals) Find(number uint64) *Refusal {
+	for _, refusal := range r.latest {
 		if refusal.number == number {
 			return refusal
 		}

@@ -55,6 +55,8 @@ type Request struct {
 	// NewStall is the stall that the latest record ended, or nil.
 	NewStall *Stall
 
+	// engine is the data-parallel rank of the one that has it, or had it last.
+	engine int
 	// self names the request to others.
 	self *owner
 	// model is the name under which the model is served.
@@ -187,6 +189,7 @@ func (j *Journal) observeRequest(record *tracing.Record) *Request {
 	if arrived, ok := record.Detail.(*tracing.Arrived); ok && request == nil {
 		request = newRequest(record, arrived)
 		request.model = j.config.Model
+		request.engine = j.config.Engine
 		j.live[record.ID] = request
 	}
 	if request == nil {

@@ -36,7 +36,7 @@ func (*scene) HasSpareRoom() bool        { return true }
 // newScene begins just after the stream's first token, with the other request waiting.
 func newScene(config Config) *scene {
 	s := &scene{now: time.Unix(1e9, 0)}
-	s.Journal = New(config, func() []tracing.Record { return nil }, s)
+	s.Journal = New(config, func() Opening { return Opening{Number: 1} }, s)
 	for _, number := range []uint64{stream, other} {
 		s.move(number, tracing.Waiting, &tracing.Arrived{RequestID: fmt.Sprint("id-", number), Constrained: number == stream})
 	}

@@ -85,6 +85,7 @@ func (r *Request) attributes() attributes {
 		attribute.Int("gen_ai.usage.completion_tokens", r.OutputTokens),
 		attribute.Int64("troupe.request.number", int64(r.Number)),
 		attribute.Int("troupe.request.choice", r.Arrival.Choice),
+		engineAttribute(r.engine),
 		attribute.String("troupe.state", string(r.State)))
 	a.count("gen_ai.request.max_tokens", r.Arrival.MaxTokens)
 	a.count("gen_ai.request.n", r.Arrival.Choices)

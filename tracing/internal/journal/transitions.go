@@ -41,7 +41,7 @@ func (j *Journal) exportTransitions() {
 	if len(children) == 0 {
 		return
 	}
-	j.export.Offer(spans.Trace{Engine: true, Bulk: true, Build: func() spans.Span {
+	j.offerOwn(spans.Trace{Engine: true, Bulk: true, Build: func() spans.Span {
 		return spans.Span{Name: "transitions", Start: children[0].Start, End: children[len(children)-1].End, Children: children}
 	}})
 }

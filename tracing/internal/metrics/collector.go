@@ -12,53 +12,76 @@ import (
 	"troupe/tracing/internal/journal"
 )
 
-// collector gives Prometheus the counters and gauges of one Totals.
+// collector gives Prometheus the counters and gauges of one Reading.
 type collector struct {
-	// config describes the server.
-	config Config
+	// engines are read only for their configs.
+	engines []*Metrics
 	// read returns the present totals.
-	read func() Totals
+	read func() Reading
 }
 
 // Describe says nothing, because the cards are known only once they report.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	s := scrape{c.config, c.read(), out}
-	s.requestSeries()
-	s.stallSeries()
-	s.tokenSeries()
-	s.cacheSeries()
-	s.cacheSettings()
-	s.speculationSeries()
-	s.tierSeries()
-	s.healthSeries()
-	s.gpuSeries()
-}
-
-// labelsOf returns the labels that every series of that name has.
-func (c Config) labelsOf(name string) prometheus.Labels {
-	switch {
-	case name == "vllm:cache_config_info":
-		return prometheus.Labels{"engine": "0"}
-	case strings.HasPrefix(name, "vllm:"):
-		return prometheus.Labels{"engine": "0", "model_name": strings.ToValidUTF8(c.ModelName, "\uFFFD")}
+	reading := c.read()
+	// Engines may share a card, and then its latest reading counts.
+	cards := map[string]cardReading{}
+	for engine, totals := range reading.Engines {
+		config := c.engines[engine].config
+		s := scrape{Config: config, Totals: totals, sender: sender{out, config.labelsOf}}
+		s.requestSeries()
+		s.stallSeries()
+		s.tokenSeries()
+		s.cacheSeries()
+		s.cacheSettings()
+		s.speculationSeries()
+		s.tierSeries()
+		s.healthSeries()
+		for uuid, card := range totals.gpus {
+			if card.at.After(cards[uuid].at) {
+				cards[uuid] = card
+			}
+		}
 	}
-	return prometheus.Labels{}
+	server := sender{out, func(string) prometheus.Labels { return prometheus.Labels{} }}
+	server.serverSeries(c.engines[0].config.Version, reading)
+	server.gpuSeries(cards)
 }
 
-// scrape is one reading of the metrics.
+// labelsOf returns the labels that every series of that name has in this engine. Those of
+// troupe's own name it only if there are several.
+func (c Config) labelsOf(name string) prometheus.Labels {
+	labels := prometheus.Labels{}
+	isVLLMs := strings.HasPrefix(name, "vllm:")
+	if isVLLMs || c.Setup.EngineCount() > 1 {
+		labels["engine"] = strconv.Itoa(c.Engine)
+	}
+	if isVLLMs && name != "vllm:cache_config_info" {
+		labels["model_name"] = strings.ToValidUTF8(c.ModelName, "\uFFFD")
+	}
+	return labels
+}
+
+// scrape is one reading of an engine's metrics.
 type scrape struct {
 	Config
 	Totals
+	sender
+}
+
+// sender gives Prometheus the series of an engine, or of the server.
+type sender struct {
 	// out takes the samples.
 	out chan<- prometheus.Metric
+	// commonLabels returns those that every series of a name has.
+	commonLabels func(name string) prometheus.Labels
 }
 
 // send gives one series. It is a counter if its name ends in _total. Labels
 // alternate between names and values.
-func (s *scrape) send(name, help string, value float64, labels ...string) {
-	all := s.labelsOf(name)
+func (s sender) send(name, help string, value float64, labels ...string) {
+	all := s.commonLabels(name)
 	for i := 0; i < len(labels); i += 2 {
 		all[labels[i]] = labels[i+1]
 	}
@@ -74,7 +97,7 @@ func (s *scrape) send(name, help string, value float64, labels ...string) {
 	s.out <- metric
 }
 
-func (s *scrape) count(name, help string, value int, labels ...string) {
+func (s sender) count(name, help string, value int, labels ...string) {
 	s.send(name, help, float64(value), labels...)
 }
 
@@ -209,7 +232,6 @@ func (s *scrape) copySeries(kind string, copies copyCount) {
 }
 
 func (s *scrape) healthSeries() {
-	s.count("troupe_build_info", "The version, as a label.", 1, "version", s.Version)
 	s.count("troupe_serving", "1 unless the engine is starting, recovering or stopping.", map[bool]int{true: 1}[s.serving])
 	s.send("troupe_epoch", "The engine's epoch.", float64(s.epoch))
 	for _, scope := range scopes {
@@ -217,15 +239,19 @@ func (s *scrape) healthSeries() {
 	}
 	s.count("troupe_invariant_violations_total", "Transitions that the checker refused.", s.Violations)
 	s.send("troupe_records_dropped_total", "Transitions that the metrics, traces and KV events missed.", float64(s.DroppedRecords))
-	s.send("troupe_log_lines_dropped_total", "Log lines that standard error did not take.", float64(s.DroppedLogLines))
-	s.send("troupe_traces_dropped_total", "Traces that found the export queue full.", float64(s.DroppedTraces))
-	s.send("troupe_trace_exports_failed_total", "Batches of spans that the collector did not take.", float64(s.FailedExports))
 	s.send("troupe_kv_event_batches_total", "Batches of KV events published.", float64(s.KVBatches))
 	s.send("troupe_kv_events_dropped_total", "KV events that found their queue full.", float64(s.DroppedKVEvents))
 }
 
-func (s *scrape) gpuSeries() {
-	for _, gpu := range s.gpus {
+func (s sender) serverSeries(version string, r Reading) {
+	s.count("troupe_build_info", "The version, as a label.", 1, "version", version)
+	s.send("troupe_log_lines_dropped_total", "Log lines that standard error did not take.", float64(r.DroppedLogLines))
+	s.send("troupe_traces_dropped_total", "Traces that found the export queue full.", float64(r.DroppedTraces))
+	s.send("troupe_trace_exports_failed_total", "Batches of spans that the collector did not take.", float64(r.FailedExports))
+}
+
+func (s sender) gpuSeries(cards map[string]cardReading) {
+	for _, gpu := range cards {
 		card := []string{"gpu", strconv.Itoa(gpu.Index), "name", gpu.Name, "uuid", gpu.UUID}
 		s.send("troupe_gpu_memory_used_bytes", "Memory in use on the card, by any process.", float64(gpu.UsedBytes), card...)
 		s.send("troupe_gpu_memory_total_bytes", "Memory on the card.", float64(gpu.TotalBytes), card...)

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"troupe/tracing/report"
 )
@@ -61,7 +59,7 @@ func newHTTPMetrics() httpMetrics {
 
 // CountHTTP counts an HTTP request by the pattern that it matched. It needs no
 // lock.
-func (m *Metrics) CountHTTP(route, method string, status int, took time.Duration) {
+func (s *Server) CountHTTP(route, method string, status int, took time.Duration) {
 	if route == "" {
 		route = "none"
 	}
@@ -69,19 +67,11 @@ func (m *Metrics) CountHTTP(route, method string, status int, took time.Duration
 	if !slices.Contains(knownMethods, method) {
 		method = "other"
 	}
-	m.http.requests.WithLabelValues(route, method, strconv.Itoa(status/100)+"xx").Inc()
-	m.http.duration.WithLabelValues(route, method).Observe(took.Seconds())
+	s.http.requests.WithLabelValues(route, method, strconv.Itoa(status/100)+"xx").Inc()
+	s.http.duration.WithLabelValues(route, method).Observe(took.Seconds())
 }
 
 // CountRefusal counts a request that was turned away. It needs no lock.
-func (m *Metrics) CountRefusal(kind report.RefusalKind, status int) {
-	m.http.refusals.WithLabelValues(string(kind), strconv.Itoa(status)).Inc()
-}
-
-// Handler returns the handler of /metrics, which calls read once for each scrape.
-func (m *Metrics) Handler(read func() Totals) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{m.config, read}, m.http.requests, m.http.duration, m.http.refusals,
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return promhttp.HandlerFor(prometheus.Gatherers{registry, m.histograms.registry}, promhttp.HandlerOpts{})
+func (s *Server) CountRefusal(kind report.RefusalKind, status int) {
+	s.http.refusals.WithLabelValues(string(kind), strconv.Itoa(status)).Inc()
 }

@@ -27,6 +27,9 @@ func (t *Totals) LinesSince(before *Totals, elapsed time.Duration) []Line {
 	if line := t.transferLine(before); line.Fields != nil {
 		lines = append(lines, line)
 	}
+	for i := range lines {
+		lines[i].Fields = append(lines[i].Fields, slog.Int("engine", t.engine))
+	}
 	return lines
 }
 
@@ -73,7 +76,7 @@ func (t *Totals) engineLine(before *Totals, seconds float64) Line {
 		parts = append(parts, fmt.Sprintf("MM cache hit rate: %.1f%%", 100*t.recentImages.rate()))
 		fields = append(fields, figure("image_cache_hit_rate", t.recentImages.rate()))
 	}
-	return Line{Text: "Engine 000: " + strings.Join(parts, ", "), Fields: fields}
+	return Line{Text: fmt.Sprintf("Engine %03d: %s", t.engine, strings.Join(parts, ", ")), Fields: fields}
 }
 
 func (t *Totals) speculationLine(before *Totals, seconds float64) Line {

@@ -3,6 +3,7 @@
 //
 // Counters and gauges are plain numbers that change with each record. The
 // caller's lock guards them. Histograms are Prometheus's own, and safe without it.
+// Each engine has its [Metrics], and the [Server] has what belongs to none.
 package metrics
 
 import (
@@ -15,8 +16,10 @@ import (
 	"troupe/tracing/internal/journal"
 )
 
-// Config describes the server.
+// Config describes one engine of the server.
 type Config struct {
+	// Engine is its data-parallel rank.
+	Engine int
 	// ModelName labels vLLM's metrics.
 	ModelName string
 	// Version is troupe's.
@@ -27,7 +30,7 @@ type Config struct {
 	PrefixCaching bool
 }
 
-// Metrics follows the records.
+// Metrics follows the records of one engine.
 type Metrics struct {
 	// config never changes.
 	config Config
@@ -35,8 +38,6 @@ type Metrics struct {
 	totals Totals
 	// histograms has those of the engine.
 	histograms histograms
-	// http has the metrics of HTTP requests.
-	http httpMetrics
 
 	// prefix has the latest lookups in the device tier.
 	prefix recentRate
@@ -65,10 +66,10 @@ type reply struct {
 // New returns Metrics that are all zero.
 func New(config Config) *Metrics {
 	return &Metrics{
-		config: config, histograms: newHistograms(config), http: newHTTPMetrics(), replies: map[replyID]reply{},
+		config: config, histograms: newHistograms(config), replies: map[replyID]reply{},
 		totals: Totals{
-			requests: map[tracing.State]int{}, endings: map[messages.Reason]int{}, restarts: map[tracing.Scope]int{},
-			gpus: map[string]messages.GPUHealth{}, acceptedAt: make([]int, config.Setup.DraftTokens),
+			engine: config.Engine, requests: map[tracing.State]int{}, endings: map[messages.Reason]int{}, restarts: map[tracing.Scope]int{},
+			gpus: map[string]cardReading{}, acceptedAt: make([]int, config.Setup.DraftTokens),
 			stalls: map[journal.Cause]stallCount{},
 		},
 	}
@@ -220,7 +221,7 @@ func (m *Metrics) ObserveEngine(record *tracing.Record) {
 	case *tracing.Incident:
 		t.restarts[detail.Scope]++
 	case *tracing.Measured:
-		t.gpus[detail.GPU.UUID] = detail.GPU
+		t.gpus[detail.GPU.UUID] = cardReading{detail.GPU, record.Time}
 	}
 	if record.Actor == tracing.Supervisor {
 		t.serving = record.To == tracing.Serving

@@ -6,27 +6,22 @@ import (
 	"troupe/messages"
 	"troupe/tracing"
 	"troupe/tracing/internal/journal"
-	"troupe/tracing/report"
 )
 
-// Totals has the counters and gauges at one moment.
+// Totals has an engine's counters and gauges at one moment.
 type Totals struct {
 	// Violations counts the broken invariants. It and the other exported fields come from
 	// outside the records, and the caller fills them.
 	Violations int
-	// DroppedTraces counts the traces that found their queue full.
-	DroppedTraces int64
-	// FailedExports counts the batches of spans that the collector did not take.
-	FailedExports int64
 	// KVBatches counts the batches of KV events.
 	KVBatches int64
 	// DroppedKVEvents counts the KV events that were lost.
 	DroppedKVEvents int64
 	// DroppedRecords counts the records that were lost.
 	DroppedRecords int64
-	// DroppedLogLines counts the lines that the log has lost.
-	DroppedLogLines int64
 
+	// engine is the data-parallel rank.
+	engine int
 	// epoch is the latest that has begun.
 	epoch uint64
 	// serving is set while the supervisor is in that state.
@@ -34,7 +29,7 @@ type Totals struct {
 	// began describes the present epoch's tiers.
 	began tracing.Began
 	// gpus has the latest reading of each card, by its UUID.
-	gpus map[string]messages.GPUHealth
+	gpus map[string]cardReading
 
 	// requests counts the live ones by state.
 	requests map[tracing.State]int
@@ -92,6 +87,13 @@ type Totals struct {
 	copies [messages.Tiers]copyCount
 }
 
+// cardReading is a card's health at one moment.
+type cardReading struct {
+	messages.GPUHealth
+	// at is when it was read.
+	at time.Time
+}
+
 type tokenSources struct {
 	// computed counts the tokens that no cache had.
 	computed int
@@ -119,9 +121,13 @@ func (d *durations) add(one time.Duration) {
 	d.sum += one
 }
 
-func (d durations) meanSecondsSince(before durations) float64 {
-	return (d.sum - before.sum).Seconds() / float64(max(d.count-before.count, 1))
+// addGrowth adds what was measured between two readings.
+func (d *durations) addGrowth(before, now durations) {
+	d.count += now.count - before.count
+	d.sum += now.sum - before.sum
 }
+
+func (d *durations) meanSeconds() float64 { return d.sum.Seconds() / float64(max(d.count, 1)) }
 
 type blockCount struct {
 	// held counts the blocks with a hold.
@@ -205,17 +211,6 @@ func (t *Totals) queued() int { return t.requests[tracing.Waiting] + t.requests[
 
 func (t *Totals) deferred() int {
 	return t.requests[tracing.Restoring] + t.requests[tracing.Recovering]
-}
-
-// SampleSince returns the work done since before.
-func (t *Totals) SampleSince(before *Totals, now time.Time) report.Sample {
-	return report.Sample{
-		Time: now, Running: t.running(), Waiting: t.queued() + t.deferred(),
-		PromptTokens:      t.prompt.computed - before.prompt.computed,
-		OutputTokens:      t.outputTokens - before.outputTokens,
-		FirstTokenSeconds: t.firstTokens.meanSecondsSince(before.firstTokens),
-		TokenGapSeconds:   t.tokenGaps.meanSecondsSince(before.tokenGaps),
-	}
 }
 
 func ratio(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
