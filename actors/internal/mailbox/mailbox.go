@@ -8,17 +8,15 @@ package mailbox
 
 import (
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"troupe/actors/internal/mail"
 )
-
-// throughput is how many messages an actor takes before it yields its core.
-const throughput = 300
 
 // System is the server's tree.Runtime. It is safe for concurrent use.
 type System struct {
@@ -41,12 +39,23 @@ func NewSystem() *System {
 // Open makes a mailbox, whose first message is [mail.Born]. If inline is set, whoever
 // sends to it while it is idle runs receive. Receive must not panic.
 func (s *System) Open(address mail.Address, inline bool, receive func(mail.Message)) {
-	runner := &dispatcher{}
-	defer runner.inline.Store(inline)
+	var runner actor.Dispatcher
+	stopped := func() {}
+	if inline {
+		onSender := &inlineDispatcher{}
+		defer onSender.spawned.Store(true)
+		runner = onSender
+	} else {
+		own := startGoroutine()
+		stopped = own.stop
+		runner = own
+	}
 	props := actor.PropsFromFunc(func(ctx actor.Context) {
 		switch message := ctx.Message().(type) {
 		case *actor.Started:
 			receive(mail.Born{})
+		case *actor.Stopped:
+			stopped()
 		case mail.Message:
 			receive(message)
 		}
@@ -82,22 +91,13 @@ func (s *System) Close(address mail.Address) {
 // After runs work on a goroutine of its own once wait has passed.
 func (*System) After(wait time.Duration, work func()) { time.AfterFunc(wait, work) }
 
-// Shutdown ends the system.
-func (s *System) Shutdown() { s.actors.Shutdown() }
-
-// dispatcher runs a mailbox that has got mail.
-type dispatcher struct {
-	// inline is set only once the actor has been spawned, since that happens under
-	// the system's lock.
-	inline atomic.Bool
-}
-
-func (d *dispatcher) Schedule(run func()) {
-	if d.inline.Load() {
-		run()
-	} else {
-		go run()
+// Shutdown closes every mailbox and ends the system.
+func (s *System) Shutdown() {
+	s.mu.RLock()
+	open := slices.Collect(maps.Keys(s.pids))
+	s.mu.RUnlock()
+	for _, address := range open {
+		s.Close(address)
 	}
+	s.actors.Shutdown()
 }
-
-func (*dispatcher) Throughput() int { return throughput }

@@ -3,6 +3,7 @@ package mailbox
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 
 	"troupe/actors/internal/mail"
 )
@@ -47,4 +48,18 @@ func TestInlineActorMayCloseItselfAndGetsNoMore(t *testing.T) {
 	if want := []mail.Message{mail.Born{}, mail.Retire{}}; !slices.Equal(got, want) {
 		t.Errorf("got %#v", got)
 	}
+}
+
+// The bubble fails the test if a goroutine is left waiting for mail.
+func TestActorsLeaveNoGoroutineBehind(t *testing.T) {
+	synctest.Test(t, func(*testing.T) {
+		s := NewSystem()
+		for number := range uint64(10) {
+			s.Open(mail.Request(number), false, func(mail.Message) {})
+			s.Send(mail.Request(number), mail.Read{})
+		}
+		s.Close(mail.Request(0))
+		s.Send(mail.Request(0), mail.Read{})
+		s.Shutdown()
+	})
 }
