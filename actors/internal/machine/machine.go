@@ -45,6 +45,8 @@ type Out struct {
 	records []tracing.Record
 	// effects are those of the present transition.
 	effects []Envelope
+	// recorded is set once the present transition has made a record.
+	recorded bool
 }
 
 // NewOut returns an Out that gives its records to recorder.
@@ -54,7 +56,11 @@ func NewOut(recorder Recorder) *Out { return &Out{recorder: recorder} }
 func (o *Out) Record(record tracing.Record) {
 	o.probe()
 	o.records = append(o.records, record)
+	o.recorded = true
 }
+
+// Recorded reports whether the present transition has made a record.
+func (o *Out) Recorded() bool { return o.recorded }
 
 func (o *Out) probe() {
 	if o.Probe != nil {
@@ -103,6 +109,7 @@ func (o *Out) Check() {
 func (o *Out) Run(m Machine, message mail.Message) (effects []Envelope, failure *mail.Failure) {
 	clear(o.effects)
 	o.effects = o.effects[:0]
+	o.recorded = false
 	failure = o.Guard(func() { m.Step(message, o) })
 	if failure != nil {
 		return nil, failure

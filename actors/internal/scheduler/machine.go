@@ -84,6 +84,8 @@ type Machine struct {
 	canaryWanted bool
 	// starved is set while a running job lacks room in the cache.
 	starved bool
+	// lastCensus is the latest that was reported.
+	lastCensus tracing.Census
 
 	// handling is the job being worked on: the suspect if that panics.
 	handling *job
@@ -192,12 +194,16 @@ func (m *Machine) offload() {
 	}
 }
 
-// census reports the counts of the scheduler and the cache.
+// census reports the counts of the scheduler and the cache, unless nothing has happened
+// that the checker could hold them against. That is so for most answers to a step.
 func (m *Machine) census() {
-	census := &tracing.Census{Waiting: m.waitingJobs}
-	m.cache.Count(census)
+	census := tracing.Census{Waiting: m.waitingJobs}
+	m.cache.Count(&census)
 	census.Running = len(m.running) - census.Restoring
-	m.Note(m.out, census)
+	if census != m.lastCensus || m.out.Recorded() {
+		m.lastCensus = census
+		m.Note(m.out, new(census))
+	}
 }
 
 // Describe fills in the scheduler's and the cache's part of the engine's state.
