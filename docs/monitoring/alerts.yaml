@@ -10,17 +10,24 @@ groups:
           summary: "{{ $labels.instance }} does not answer"
           description: The front process is gone or unreachable. If recovery gave up, the last log entry has the cause.
       - alert: TroupeNotServing
-        expr: troupe_serving == 0 and on (job, instance) sum by (job, instance) (troupe_restarts_total) > 0
+        expr: sum by (job, instance) (troupe_serving) == 0 and sum by (job, instance) (troupe_restarts_total) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has been recovering for five minutes"
           description: /debug/incidents has the cause. A new keeper reloads the weights, which can take minutes.
+      - alert: TroupeEngineDown
+        expr: troupe_serving == 0 and on (job, instance) sum by (job, instance) (troupe_serving) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Engine {{ $labels.engine }} of {{ $labels.instance }} has not served for five minutes"
+          description: The others have its load, and /ready stays 200. It is tried again by itself. /debug/state has the cause.
       - alert: TroupeStalled
         expr: >-
-          sum by (job, instance) (troupe_requests{state=~"waiting|prefilling|decoding"}) > 0
-          and on (job, instance) rate(troupe_step_seconds_count[2m]) == 0
-          and on (job, instance) troupe_serving == 1
+          sum by (job, instance, engine) (troupe_requests{state=~"waiting|prefilling|decoding"}) > 0
+          and on (job, instance, engine) rate(troupe_step_seconds_count[2m]) == 0
+          and on (job, instance, engine) troupe_serving == 1
         for: 2m
         labels: {severity: critical}
         annotations:

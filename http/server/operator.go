@@ -76,6 +76,9 @@ func (s *Server) injectFault(c echo.Context, engine Engine) error {
 		Target:    messages.FaultTarget(body.Get("target").Required().OneOf(faultTargets...)),
 		RequestID: body.Get("request_id").Text(),
 	}
+	if named := body.Get("engine"); named.Set() {
+		fault.Engine = new(named.Int(0, 0, max(1, s.config.Engines)-1))
+	}
 	if err := body.Err(); err != nil {
 		return err
 	}

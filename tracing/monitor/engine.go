@@ -11,6 +11,8 @@ import (
 
 // engine is all that the Monitor has for one engine. Engines share no lock inside a transition.
 type engine struct {
+	// monitor has the other engines.
+	monitor *Monitor
 	// recorder is the engine's way in.
 	recorder *tracing.Recorder
 	// inbox queues its records.
@@ -38,6 +40,9 @@ func (e *engine) present() *entry { return &e.taken[e.next] }
 // read shows the present record to the journal, the metrics and the KV events.
 func (e *engine) read() {
 	record := &e.present().record
+	if joined, ok := record.Detail.(*tracing.Joined); ok {
+		e.journal.TakeOver(record, joined, e.monitor.engines[joined.From].journal)
+	}
 	if request := e.journal.Observe(record); request != nil {
 		e.metrics.ObserveRequest(record, request)
 	} else {

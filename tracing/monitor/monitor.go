@@ -151,13 +151,13 @@ func (m *Monitor) newEngine(config Config, rank int, export journal.Exporter) (*
 	if config.NewChecker != nil {
 		checker = config.NewChecker()
 	}
-	e := &engine{publisher: publisher, inbox: inbox{wake: m.wake, incidents: &m.incidents}}
+	e := &engine{monitor: m, publisher: publisher, inbox: inbox{wake: m.wake, incidents: &m.incidents}}
 	e.recorder = tracing.NewRecorder(checker, time.Now, &e.inbox)
 	e.inbox.recent = e.recorder.Recent
 	e.journal = journal.New(journal.Config{
 		Engine: rank, Model: config.ModelName, StallTime: config.StallTime, SlowTime: config.SlowTime, EveryTransition: config.EveryTransition,
 	}, func() journal.Opening { return *e.present().opening }, export)
-	e.metrics = metrics.New(metrics.Config{
+	e.metrics = m.server.NewEngine(metrics.Config{
 		Engine: rank, ModelName: config.ModelName, Version: config.Version, Setup: config.Setup, PrefixCaching: config.PrefixCaching,
 	})
 	return e, nil

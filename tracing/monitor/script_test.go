@@ -28,6 +28,8 @@ type script struct {
 	// log may be read once the Monitor is closed.
 	log    bytes.Buffer
 	states map[uint64]tracing.State
+	// engine is the one whose records are played.
+	engine int
 }
 
 func play(t testing.TB, config Config) *script {
@@ -35,7 +37,9 @@ func play(t testing.TB, config Config) *script {
 	s := &script{t: t, states: map[uint64]tracing.State{}}
 	config.Checker, config.Logger = trusting{}, slog.New(slog.NewTextHandler(&s.log, nil))
 	config.ModelName, config.PrefixCaching = "mini", true
-	config.Setup = messages.Setup{MaxContextTokens: 4096, DraftTokens: 2, HostBytes: 1 << 29}
+	config.Setup.MaxContextTokens = 4096
+	config.Setup.DraftTokens = 2
+	config.Setup.HostBytes = 1 << 29
 	// A busy machine must not add stalls to a script.
 	config.StallTime = cmp.Or(config.StallTime, time.Hour)
 	var err error
@@ -71,7 +75,7 @@ func (s *script) commit(actor tracing.Actor, id uint64, from, to tracing.State, 
 }
 
 func (s *script) pass(records ...tracing.Record) {
-	if violation := s.Recorder().Commit(records); violation != nil {
+	if violation := s.engines[s.engine].recorder.Commit(records); violation != nil {
 		s.t.Fatal(violation)
 	}
 }

@@ -24,6 +24,8 @@ type IncidentFile struct {
 	Time time.Time `json:"time"`
 	// Scope is as in [Incident], or "front" if the server itself died.
 	Scope string `json:"scope"`
+	// Engine is the data-parallel rank of the one that had it. It is nil if the file names none.
+	Engine *int `json:"engine,omitempty"`
 	// Cause says what failed.
 	Cause string `json:"cause"`
 	// Outcome is how the incident stood when the file was written. It may be empty.

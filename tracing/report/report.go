@@ -91,7 +91,7 @@ type Touched struct {
 
 // Request sums up one choice of one reply, or a request that was refused.
 type Request struct {
-	// Number is unique, unlike [Request.ID]. It is the engine's, but for a refusal.
+	// Number is unique, unlike [Request.ID]. It is its first engine's, but for a refusal.
 	Number uint64 `json:"number"`
 	// ID is that of the reply.
 	ID string `json:"id"`
@@ -125,6 +125,8 @@ type Request struct {
 	Preemptions int `json:"preemptions"`
 	// Restarts counts the incidents that interrupted it.
 	Restarts int `json:"restarts"`
+	// Moves counts the times that it went on in another engine.
+	Moves int `json:"moves"`
 	// FirstTokenSeconds is 0 until there is a token.
 	FirstTokenSeconds float64 `json:"first_token_seconds"`
 	// LongestGapSeconds is the longest silence after a token, the present one included.

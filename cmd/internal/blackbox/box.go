@@ -23,9 +23,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"troupe/actors"
 	"troupe/cmd/internal/incident"
-	"troupe/tracing"
 )
 
 const (
@@ -40,11 +38,6 @@ const (
 	// runLetters is the length of the name of a run.
 	runLetters = 8
 )
-
-// Engine is what a box needs of one.
-type Engine interface {
-	TakeRecording(cause string) actors.Recording
-}
 
 // Box is one server's black box. It is safe for concurrent use.
 type Box struct {
@@ -67,11 +60,12 @@ type Box struct {
 	mu sync.Mutex
 	// server describes this run.
 	server incident.Server
-	// recorder and engine are nil until [Box.Watch].
-	recorder *tracing.Recorder
-	engine   Engine
-	// live follows the requests, for the stories and the notes.
-	live liveRequests
+	// engines has the recordings. It is nil until [Box.Watch], like the next two.
+	engines Engines
+	// monitor numbers the incidents.
+	monitor Monitor
+	// watchers has one for each engine.
+	watchers []*watcher
 	incidents
 }
 
@@ -82,7 +76,7 @@ func Open(stateDir string, logger *slog.Logger) *Box {
 		Folder: newFolder(stateDir, strings.ToLower(rand.Text()[:runLetters])), logger: logger,
 		lostFile: rate.Sometimes{Interval: warnEvery}, lostNotes: rate.Sometimes{Interval: warnEvery},
 		queue: make(chan *pending, waitingIncidents), changed: make(chan struct{}, 1), closing: make(chan struct{}),
-		server: incident.ThisServer(os.Getpid()), live: liveRequests{byNumber: map[uint64]*note{}},
+		server:    incident.ThisServer(os.Getpid()),
 		incidents: incidents{open: map[*pending]bool{}},
 	}
 	b.writers.Go(b.keepNotes)
@@ -91,36 +85,6 @@ func Open(stateDir string, logger *slog.Logger) *Box {
 		b.writeIncidents()
 	})
 	return b
-}
-
-// Watch follows an engine that has just been started with some flags.
-func (b *Box) Watch(engine Engine, recorder *tracing.Recorder, flags map[string]string) {
-	b.mu.Lock()
-	b.engine = engine
-	b.recorder = recorder
-	b.server.Flags = flags
-	b.live.rewrite = true
-	b.mu.Unlock()
-	b.wakeNotes()
-	recorder.Add(b)
-}
-
-// Observe implements [tracing.Observer].
-func (b *Box) Observe(record *tracing.Record) {
-	if record.Actor != tracing.Request && record.Actor != tracing.Supervisor || record.OnlyForChecker() {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch detail := record.Detail.(type) {
-	case *tracing.Incident:
-		b.openIncident(record, detail)
-	case *tracing.Recovered:
-		b.closeIncidents(record.Time, detail.GaveUp)
-	}
-	if record.Actor == tracing.Request && b.live.observe(record) {
-		b.wakeNotes()
-	}
 }
 
 // Close writes the files that are due, and notes that the server has not died. Call it once the

@@ -2,10 +2,12 @@ package blackbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,7 +15,9 @@ import (
 
 	"troupe/actors"
 	"troupe/cmd/internal/incident"
+	"troupe/messages"
 	"troupe/tracing"
+	"troupe/tracing/monitor"
 )
 
 func must(t *testing.T, err error) {
@@ -28,24 +32,63 @@ type lenient struct{}
 
 func (lenient) Check(*tracing.Record) *tracing.Violation { return nil }
 
-func (lenient) TakeRecording(string) actors.Recording { return nil }
+func (lenient) TakeRecordingOf(int, string) actors.Recording { return nil }
 
-// rig is a box with a recorder. Its log may be read once the box is closed.
+// rig is a box with the recorders of two engines. Its log may be read once the box is closed.
 type rig struct {
 	*Box
-	log strings.Builder
+	recorders []*tracing.Recorder
+	log       strings.Builder
 }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{}
 	r.Box = Open(t.TempDir(), slog.New(slog.NewTextHandler(&r.log, nil)))
-	r.Watch(lenient{}, tracing.NewRecorder(lenient{}, time.Now), nil)
+	watcher, err := monitor.Start(monitor.Config{
+		NewChecker: func() tracing.Checker { return lenient{} }, Logger: slog.New(slog.DiscardHandler),
+		Setup: messages.Setup{DeviceIDs: []int{0}, AllDeviceIDs: []int{0, 0}},
+	})
+	must(t, err)
+	t.Cleanup(func() { must(t, watcher.Close(context.Background())) })
+	r.recorders = watcher.Recorders()
+	r.Watch(lenient{}, watcher, nil)
 	must(t, r.make())
 	return r
 }
 
 func (r *rig) suffer() {
-	_ = r.recorder.Commit([]tracing.Record{{Actor: tracing.Request, ID: 1, Detail: &tracing.Incident{Scope: tracing.ScopeRequest}}})
+	_ = r.recorders[0].Commit([]tracing.Record{{Actor: tracing.Request, ID: 1, Detail: &tracing.Incident{Scope: tracing.ScopeRequest}}})
+}
+
+func TestAFileHasOnlyWhatHappenedInItsEngine(t *testing.T) {
+	r := newRig(t)
+	commit := func(engine int, actor tracing.Actor, id uint64, detail tracing.Detail) {
+		_ = r.recorders[engine].Commit([]tracing.Record{{Actor: actor, ID: id, To: tracing.Waiting, Detail: detail}})
+	}
+	commit(0, tracing.Request, 1, &tracing.Arrived{PromptTokens: 7})
+	commit(0, tracing.Supervisor, 0, &tracing.Incident{Scope: tracing.ScopeWorker})
+	commit(1, tracing.Request, 2, &tracing.Joined{From: 0, Was: 1})
+	commit(1, tracing.Supervisor, 0, &tracing.Incident{Scope: tracing.ScopeWorker})
+	commit(1, tracing.Supervisor, 0, &tracing.Recovered{})
+	commit(0, tracing.Supervisor, 0, &tracing.Incident{Scope: tracing.ScopeWorker})
+	commit(0, tracing.Supervisor, 0, &tracing.Recovered{GaveUp: true})
+	r.Close()
+	var got []string
+	for _, file := range r.List(t.Context()) {
+		content, err := r.Folder.Open(file.Name)
+		must(t, err)
+		story, err := incident.ReadStory(content)
+		must(t, errors.Join(err, content.Close()))
+		line := fmt.Sprint(story.ID, " in engine ", *story.Engine, " ", story.Outcome)
+		for _, request := range story.Requests {
+			line += fmt.Sprintf(", request %d of %d tokens", request.Number, request.PromptTokens)
+		}
+		got = append(got, line)
+	}
+	want := []string{"3 in engine 0 failed", "2 in engine 1 recovered, request 2 of 7 tokens", "1 in engine 0 failed, request 1 of 7 tokens"}
+	if !slices.Equal(got, want) {
+		t.Errorf("the files tell %q, want %q", got, want)
+	}
 }
 
 func TestAFullDiskCostsAWarningAndLeavesNoPart(t *testing.T) {

@@ -182,7 +182,7 @@ func (f *Folder) sumUp(file stored) (report.IncidentFile, error) {
 	story, err := incident.ReadStory(opened)
 	return report.IncidentFile{
 		Name: file.name, Bytes: file.bytes, ThisRun: file.run == f.run,
-		ID: story.ID, Time: story.Time, Scope: string(story.Scope), Cause: story.Cause, Outcome: story.Outcome,
+		ID: story.ID, Engine: story.Engine, Time: story.Time, Scope: string(story.Scope), Cause: story.Cause, Outcome: story.Outcome,
 	}, errors.Join(err, opened.Close())
 }
 

@@ -22,8 +22,6 @@ const (
 
 // incidents is a box's account of them.
 type incidents struct {
-	// count numbers them as the debug routes do.
-	count uint64
 	// open has the restarts that wait for their files and are not over.
 	open map[*pending]bool
 	// recordings counts those that wait in the queue.
@@ -48,24 +46,26 @@ type pending struct {
 	end time.Time
 }
 
-// openIncident runs inside a transition, under the box's lock.
-func (b *Box) openIncident(record *tracing.Record, detail *tracing.Incident) {
-	b.count++
+// openIncident runs inside a transition of the watcher's engine.
+func (b *Box) openIncident(w *watcher, record *tracing.Record, detail *tracing.Incident) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if len(b.queue) == cap(b.queue) {
 		b.dropped++
 		return
 	}
 	p := &pending{
-		story:  incident.Story{ID: b.count, Time: record.Time, Scope: detail.Scope, Server: b.server, Requests: b.live.list()},
-		detail: detail, records: b.recorder.Recent(keptTransitions), over: make(chan struct{}),
+		story:  incident.Story{ID: b.monitor.LastIncident(w.engine), Engine: &w.engine, Time: record.Time, Scope: detail.Scope, Server: b.server},
+		detail: detail, records: w.recorder.Recent(keptTransitions), over: make(chan struct{}),
 	}
+	w.withLive(func(live *liveRequests) { p.story.Requests = live.list() })
 	if detail.Scope == tracing.ScopeRequest {
 		p.story.Request = record.ID
 		close(p.over)
 	} else {
 		p.story.Outcome = report.Open
 		b.open[p] = true
-		if recording := b.engine.TakeRecording(detail.Cause); recording != nil && b.recordings < waitingRecordings {
+		if recording := b.engines.TakeRecordingOf(w.engine, detail.Cause); recording != nil && b.recordings < waitingRecordings {
 			p.recording = recording
 			b.recordings++
 		}
@@ -73,9 +73,15 @@ func (b *Box) openIncident(record *tracing.Record, detail *tracing.Incident) {
 	b.queue <- p
 }
 
-// closeIncidents runs inside a transition, under the box's lock.
-func (b *Box) closeIncidents(now time.Time, gaveUp bool) {
+// closeIncidents runs inside a transition of that engine.
+func (b *Box) closeIncidents(engine int, now time.Time, gaveUp bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for p := range b.open {
+		if *p.story.Engine != engine {
+			continue
+		}
+		delete(b.open, p)
 		p.end = now
 		p.story.Outcome = report.Recovered
 		if gaveUp {
@@ -83,7 +89,6 @@ func (b *Box) closeIncidents(now time.Time, gaveUp bool) {
 		}
 		close(p.over)
 	}
-	clear(b.open)
 }
 
 // writeIncidents returns once the box is closing and none waits.
@@ -126,7 +131,7 @@ func (b *Box) write(p *pending) {
 	b.onDisk(&b.lostFile, "an incident file is lost", func() error {
 		path, err := b.save(b.run, p.finishStory(), p.recording)
 		if err == nil {
-			b.logger.Info("saved the evidence; troupe replay reads it", "file", path, "id", p.story.ID)
+			b.logger.Info("saved the evidence; troupe replay reads it", "file", path, "id", p.story.ID, "engine", *p.story.Engine)
 		}
 		return err
 	})

@@ -21,7 +21,7 @@ type note struct {
 	Ended bool `json:"ended,omitzero"`
 }
 
-// liveRequests follows the requests that have arrived and have no ending yet.
+// liveRequests follows the requests that have come to one engine and have no ending yet.
 type liveRequests struct {
 	// byNumber has each as it is now.
 	byNumber map[uint64]*note
@@ -34,14 +34,13 @@ type liveRequests struct {
 }
 
 // observe takes a request's record, and reports whether it was an arrival or an ending.
-func (l *liveRequests) observe(record *tracing.Record) bool {
+func (l *liveRequests) observe(engine int, record *tracing.Record) bool {
 	l.stale = true
 	if arrived, ok := record.Detail.(*tracing.Arrived); ok {
-		l.byNumber[record.ID] = &note{ID: arrived.RequestID, Request: incident.Request{
+		l.add(&note{ID: arrived.RequestID, Request: incident.Request{
 			Number: record.ID, TraceID: hex.EncodeToString(arrived.Trace.TraceID[:]), Arrived: arrived.At.UTC(),
-			State: record.To, PromptTokens: arrived.PromptTokens,
-		}}
-		l.change(*l.byNumber[record.ID])
+			State: record.To, PromptTokens: arrived.PromptTokens, Engine: engine,
+		}})
 		return true
 	}
 	request := l.byNumber[record.ID]
@@ -53,11 +52,25 @@ func (l *liveRequests) observe(record *tracing.Record) bool {
 	case *tracing.Advanced:
 		request.OutputTokens += detail.Delivered
 	case *tracing.Ended:
-		delete(l.byNumber, record.ID)
-		l.change(note{Request: request.Request, Ended: true})
+		l.remove(record.ID)
 		return true
 	}
 	return false
+}
+
+func (l *liveRequests) add(request *note) {
+	l.byNumber[request.Number] = request
+	l.change(*request)
+}
+
+// remove returns the request that had a number, or nil.
+func (l *liveRequests) remove(number uint64) *note {
+	request := l.byNumber[number]
+	if request != nil {
+		delete(l.byNumber, number)
+		l.change(note{Request: request.Request, Ended: true})
+	}
+	return request
 }
 
 func (l *liveRequests) change(n note) {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	"time"
 
@@ -79,10 +81,11 @@ func (n *notebook) try(write func() error) {
 	n.failed = !n.box.onDisk(&n.box.lostNotes, "a crash of this server would leave no evidence", write)
 }
 
-func (b *Box) notesAreStale() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.live.stale || b.live.rewrite
+func (b *Box) notesAreStale() (stale bool) {
+	for _, w := range b.watching() {
+		w.withLive(func(live *liveRequests) { stale = stale || live.stale || live.rewrite })
+	}
+	return stale
 }
 
 // claim locks the crash file, before there are any notes that another server could find.
@@ -116,30 +119,59 @@ func (n *notebook) rewrite() error {
 	b := n.box
 	b.mu.Lock()
 	story := incident.Story{Scope: incident.ScopeFront, Server: b.server}
-	recorder := b.recorder
-	notes := make([]note, 0, len(b.live.byNumber))
-	for _, request := range b.live.byNumber {
-		notes = append(notes, *request)
-	}
-	b.live = liveRequests{byNumber: b.live.byNumber}
+	watchers := b.watchers
 	b.mu.Unlock()
 
-	if recorder != nil {
-		story.Transitions = incident.Transitions(recorder.Recent(keptTransitions))
+	var notes []note
+	for _, w := range watchers {
+		w.withLive(func(live *liveRequests) {
+			for _, request := range live.byNumber {
+				notes = append(notes, *request)
+			}
+			*live = liveRequests{byNumber: live.byNumber}
+		})
 	}
+	story.Transitions = lastTransitions(watchers)
 	path := b.runFile(b.run, notesEnding)
 	return writeThenRename(path+partEnding, path, func(file *os.File) error {
 		return errors.Join(json.NewEncoder(file).Encode(story), writeNotes(file, notes))
 	})
 }
 
+// lastTransitions returns those of all engines, oldest first. If there are several, each line names its own.
+func lastTransitions(watchers []*watcher) (lines []string) {
+	type transition struct {
+		time time.Time
+		line string
+	}
+	var all []transition
+	for _, w := range watchers {
+		records := w.recorder.Recent(keptTransitions)
+		for i, line := range incident.Transitions(records) {
+			if len(watchers) > 1 {
+				line += fmt.Sprintf(" (engine %d)", w.engine)
+			}
+			all = append(all, transition{records[i].Time, line})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b transition) int { return a.time.Compare(b.time) })
+	for _, t := range all {
+		lines = append(lines, t.line)
+	}
+	return lines
+}
+
 func (n *notebook) addChanges() error {
 	b := n.box
-	b.mu.Lock()
-	changes := b.live.changes
-	rewrite := b.live.rewrite
-	b.live.changes = nil
-	b.mu.Unlock()
+	var changes []note
+	rewrite := false
+	for _, w := range b.watching() {
+		w.withLive(func(live *liveRequests) {
+			changes = append(changes, live.changes...)
+			rewrite = rewrite || live.rewrite
+			live.changes = nil
+		})
+	}
 	file, err := os.OpenFile(b.runFile(b.run, notesEnding), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil || rewrite {
 		_ = file.Close() // Nothing was written.

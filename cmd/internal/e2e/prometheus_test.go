@@ -49,6 +49,35 @@ func TestPrometheusTakesTheMetricsRulesAndDashboard(t *testing.T) {
 	lintMetrics(t, promtool, s.get("/metrics"))
 }
 
+// One replica has lost one of two engines, one has lost both, and one has lost its only one.
+func TestAlertsTellALostEngineFromALostServer(t *testing.T) {
+	cases := filepath.Join(t.TempDir(), "cases.yaml")
+	must(t, os.WriteFile(cases, fmt.Appendf(nil, `
+rule_files: [%q]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'troupe_serving{job="troupe",instance="half",engine="0"}', values: 1x10}
+      - {series: 'troupe_serving{job="troupe",instance="half",engine="1"}', values: 0x10}
+      - {series: 'troupe_restarts_total{job="troupe",instance="half",engine="1"}', values: 1x10}
+      - {series: 'troupe_serving{job="troupe",instance="both",engine="0"}', values: 0x10}
+      - {series: 'troupe_serving{job="troupe",instance="both",engine="1"}', values: 0x10}
+      - {series: 'troupe_restarts_total{job="troupe",instance="both",engine="1"}', values: 1x10}
+      - {series: 'troupe_serving{job="troupe",instance="only"}', values: 0x10}
+      - {series: 'troupe_restarts_total{job="troupe",instance="only"}', values: 1x10}
+    promql_expr_test:
+      - expr: count by (alertname, instance, engine) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="TroupeEngineDown",instance="half",engine="1"}', value: 1}
+          - {labels: '{alertname="TroupeNotServing",instance="both"}', value: 1}
+          - {labels: '{alertname="TroupeNotServing",instance="only"}', value: 1}
+`, filepath.Join(root, "docs", "monitoring", "alerts.yaml")), 0o600))
+	if output, err := exec.Command(needProgram(t, "promtool"), "test", "rules", cases).CombinedOutput(); err != nil {
+		t.Errorf("promtool test rules: %v\n%s", err, output)
+	}
+}
+
 // lintMetrics allows only the remarks on names that vLLM chose.
 func lintMetrics(t *testing.T, promtool, metrics string) {
 	const onlyRemarks = 3

@@ -31,6 +31,9 @@ type Story struct {
 	Time time.Time `json:"time"`
 	// Scope is how far the failure reached.
 	Scope tracing.Scope `json:"scope"`
+	// Engine is the data-parallel rank of the one that had it. It is nil for the server's own
+	// death, and in a file from before there were several.
+	Engine *int `json:"engine,omitzero"`
 	// Request is the one that failed, if that is the scope.
 	Request uint64 `json:"request,omitzero"`
 	// Cause says what failed.
@@ -42,7 +45,7 @@ type Story struct {
 
 	// Server is the run that had the incident.
 	Server Server `json:"server"`
-	// Requests were live, oldest first.
+	// Requests were live in that engine, oldest first. A server that died lists those of all.
 	Requests []Request `json:"requests"`
 	// Stack is set after a panic.
 	Stack string `json:"stack,omitzero"`
@@ -74,6 +77,8 @@ type Server struct {
 type Request struct {
 	// Number is the engine's, by which the transitions name it.
 	Number uint64 `json:"number"`
+	// Engine is the data-parallel rank of the one that had it.
+	Engine int `json:"engine"`
 	// TraceID finds it in the log.
 	TraceID string `json:"trace_id"`
 	// Arrived is when the HTTP request came.

@@ -1,6 +1,7 @@
 package incident
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -68,6 +69,9 @@ func (s *Story) Tell() string {
 	} else {
 		p.line("Incident %d, of %s scope, at %s", s.ID, s.Scope, when)
 	}
+	if s.Engine != nil && s.hasSeveralEngines() {
+		p.line("Engine:   %d", *s.Engine)
+	}
 	p.line("Cause:    %s", s.Cause)
 	if outcome := s.outcome(); outcome != "" {
 		p.line("Outcome:  %s", outcome)
@@ -81,6 +85,10 @@ func (s *Story) Tell() string {
 	p.list("History of what the violation names", last(s.History, toldTransitions))
 	p.list("Last transitions", last(s.Transitions, toldTransitions))
 	return p.String()
+}
+
+func (s *Story) hasSeveralEngines() bool {
+	return cmp.Or(s.Server.Flags["data-parallel-size"], "1") != "1"
 }
 
 func (s *Story) outcome() string {
@@ -113,8 +121,12 @@ func (s *Story) flags() (lines []string) {
 
 func (s *Story) requests() (lines []string) {
 	for _, r := range s.Requests {
+		state := string(r.State)
+		if s.hasSeveralEngines() {
+			state += fmt.Sprintf(" in engine %d", r.Engine)
+		}
 		lines = append(lines, fmt.Sprintf("request %d: %s, %d prompt and %d output tokens, %.1f s old, trace %s",
-			r.Number, r.State, r.PromptTokens, r.OutputTokens, s.Time.Sub(r.Arrived).Seconds(), r.TraceID))
+			r.Number, state, r.PromptTokens, r.OutputTokens, s.Time.Sub(r.Arrived).Seconds(), r.TraceID))
 	}
 	return lines
 }

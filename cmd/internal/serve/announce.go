@@ -10,6 +10,7 @@ import (
 	"troupe/actors"
 	"troupe/cmd/internal/hub"
 	"troupe/cmd/internal/settings"
+	"troupe/messages"
 )
 
 // logLaunch says what is about to be loaded, and with which flags. It comes before the
@@ -32,9 +33,9 @@ func logLaunch(s *settings.Settings, logger *slog.Logger) {
 	logger.Info("effective flags", slog.GroupAttrs("flags", fields...))
 }
 
-// logCapacity says how much the tiers hold. A window's KV does not grow with its request,
-// so a tier has no size in tokens of its own: the tokens are those of requests of full length.
-func (in *Instance) logCapacity(capacity actors.Capacity, ranks int) {
+// logCapacity says how much the tiers of one engine hold. A window's KV does not grow with its
+// request, so a tier has no size in tokens of its own: the tokens are those of requests of full length.
+func (in *Instance) logCapacity(capacity actors.Capacity, setup messages.Setup) {
 	requestPages := in.engine.RequestPages(in.ContextTokens)
 	tokensIn := func(pages int) int { return pages * in.ContextTokens / requestPages }
 	requests := math.Floor(100*float64(capacity.DevicePages)/float64(requestPages)) / 100
@@ -42,7 +43,8 @@ func (in *Instance) logCapacity(capacity actors.Capacity, ranks int) {
 	if requests < 1 {
 		deviceTokens = capacity.Tokens
 	}
-	in.logger.Info("loaded the model", "device", capacity.Device, "ranks", ranks, "max_model_len", in.ContextTokens,
+	in.logger.Info("loaded the model", "device", capacity.Device, "ranks", setup.Ranks(), "engines", setup.EngineCount(),
+		"max_model_len", in.ContextTokens,
 		"full_length_requests", requests, "device_tokens", deviceTokens, "host_tokens", tokensIn(capacity.HostPages),
 		"device_pages", capacity.DevicePages, "host_pages", capacity.HostPages)
 }

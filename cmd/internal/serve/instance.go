@@ -15,6 +15,7 @@ import (
 	"troupe/cmd/internal/settings"
 	"troupe/cmd/internal/version"
 	"troupe/http/server"
+	"troupe/tracing"
 	"troupe/tracing/check"
 	"troupe/tracing/monitor"
 )
@@ -26,7 +27,7 @@ const (
 	flushTimeout = 2 * time.Second
 )
 
-// Instance is a running server: monitor, engine and HTTP, wired together.
+// Instance is a running server: monitor, engines and HTTP, wired together.
 type Instance struct {
 	// ContextTokens is the longest request that it accepts.
 	ContextTokens int
@@ -43,7 +44,8 @@ type Instance struct {
 // answered. After an error, nothing of it is left running. The box may be nil.
 func Start(ctx context.Context, s *settings.Settings, listener net.Listener, box *blackbox.Box, logger *slog.Logger) (*Instance, error) {
 	watcher, err := monitor.Start(monitor.Config{
-		Checker: check.New(), Logger: logger, Version: version.String(), ModelName: s.API.ServedNames[0],
+		NewChecker: func() tracing.Checker { return check.New() },
+		Logger:     logger, Version: version.String(), ModelName: s.API.ServedNames[0],
 		Setup: *s.Setup(), PrefixCaching: s.Engine.PrefixCaching,
 		StallTime: s.StallTime, SlowTime: s.SlowTime, EveryTransition: s.EveryTransition,
 		OTLPEndpoint: s.OTLPEndpoint, KVEvents: s.KVEvents, StatsEvery: s.StatsEvery, DroppedLogLines: logs.Dropped,
@@ -53,10 +55,13 @@ func Start(ctx context.Context, s *settings.Settings, listener net.Listener, box
 	}
 	meter := progress.Bytes("loading", logger)
 	config := s.Engine
-	config.Recorder, config.Logger, config.Progress = watcher.Recorder(), logger, meter.Set
+	config.Recorder = watcher.Recorder()
+	config.Recorders = watcher.Recorders()
+	config.Logger = logger
+	config.Progress = meter.Set
 	in := &Instance{logger: logger, monitor: watcher, engine: actors.Start(config), served: make(chan error, 1)}
 	if box != nil {
-		box.Watch(in.engine, config.Recorder, s.Effective())
+		box.Watch(in.engine, watcher, s.Effective())
 	}
 
 	capacity, err := in.load(ctx, s, listener)
@@ -67,7 +72,7 @@ func Start(ctx context.Context, s *settings.Settings, listener net.Listener, box
 	}
 	in.ContextTokens = contextTokens(s, capacity.Tokens, logger)
 	in.api.Open(in.ContextTokens)
-	in.logCapacity(capacity, s.Setup().Ranks())
+	in.logCapacity(capacity, *s.Setup())
 	return in, nil
 }
 

@@ -24,11 +24,11 @@ func (j *Journal) all() iter.Seq[*Request] {
 	}
 }
 
-// Find returns a copy of the request with that number, or nil. If it is stalled, the copy
-// has that stall up to now.
+// Find returns a copy of the request that has or had that number, or nil. If it is stalled, the
+// copy has that stall up to now.
 func (j *Journal) Find(number uint64, now time.Time) *Request {
 	for request := range j.all() {
-		if request.Number != number {
+		if !slices.Contains(request.numbers, number) {
 			continue
 		}
 		copied := request.snapshot()
@@ -50,7 +50,7 @@ func (j *Journal) Summaries(now time.Time) []Summary {
 		line := report.Request{
 			Number: r.Number, ID: r.Arrival.RequestID, Choice: r.Arrival.Choice, Arrived: r.Arrival.At,
 			State: string(r.State), PromptTokens: r.Arrival.PromptTokens, CachedTokens: r.CachedTokens(),
-			OutputTokens: r.OutputTokens, Preemptions: r.preemptions, Restarts: r.restarts,
+			OutputTokens: r.OutputTokens, Preemptions: r.preemptions, Restarts: r.restarts, Moves: r.moves(),
 			FirstTokenSeconds: between(r.Arrival.At, r.firstToken).Seconds(),
 			Seconds:           between(r.Arrival.At, cmp.Or(r.ended, now)).Seconds(),
 			Route:             r.Arrival.Route, Outcome: r.outcome(), Stalls: r.stallCount,

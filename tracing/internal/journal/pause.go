@@ -18,6 +18,12 @@ func (p *pause) endSilence(request uint64, now time.Time) {
 	delete(p.silent, request)
 }
 
+// endQueueing notes that the requests in the queue have left for other engines.
+func (p *pause) endQueueing(now time.Time) {
+	p.longest = max(p.longest, between(p.queuedSince, now))
+	p.queuedSince = time.Time{}
+}
+
 // length returns the longest silence so far. The incident ended at end, or that is zero.
 func (p *pause) length(end, now time.Time) time.Duration {
 	if end.IsZero() {

@@ -36,7 +36,7 @@ const (
 
 // Request is the history of one request.
 type Request struct {
-	// Number is the engine's number for the request.
+	// Number is the one that its first engine gave it.
 	Number uint64
 	// Arrival describes it.
 	Arrival tracing.Arrived
@@ -57,6 +57,8 @@ type Request struct {
 
 	// engine is the data-parallel rank of the one that has it, or had it last.
 	engine int
+	// numbers has the one that it got in each engine, from the first to the present.
+	numbers []uint64
 	// self names the request to others.
 	self *owner
 	// model is the name under which the model is served.
@@ -104,8 +106,12 @@ type Request struct {
 	exported exported
 }
 
-// moment is an admission, a reason to wait or a restart.
+// moment is an admission, a reason to wait, a restart, or the choice of an engine.
 type moment struct {
+	// engine is the one that was chosen, in a moment that has one.
+	engine int
+	// number is the request's in that engine.
+	number uint64
 	// at is when it happened.
 	at time.Time
 	// detail is that of its record.
@@ -182,7 +188,7 @@ func (r *Request) outcome() report.RequestOutcome {
 
 func (r *Request) failed() bool { return r.Ending != nil && r.Ending.Reason == messages.ReasonError }
 
-func (r *Request) troubled() bool { return r.failed() || r.restarts > 0 }
+func (r *Request) troubled() bool { return r.failed() || r.restarts > 0 || r.moves() > 0 }
 
 func (j *Journal) observeRequest(record *tracing.Record) *Request {
 	request := j.live[record.ID]
@@ -192,7 +198,8 @@ func (j *Journal) observeRequest(record *tracing.Record) *Request {
 		request.engine = j.config.Engine
 		j.live[record.ID] = request
 	}
-	if request == nil {
+	// The actor that a request has left behind is no part of its history.
+	if request == nil || request.State == tracing.Moving && !joins(record) {
 		return nil
 	}
 	request.NewStall = nil
@@ -212,8 +219,13 @@ func (j *Journal) observeRequest(record *tracing.Record) *Request {
 	return request
 }
 
+func joins(record *tracing.Record) bool {
+	_, ok := record.Detail.(*tracing.Joined)
+	return ok
+}
+
 func newRequest(record *tracing.Record, arrived *tracing.Arrived) *Request {
-	request := &Request{Number: record.ID, Arrival: *arrived, State: tracing.New, queued: record.Time}
+	request := &Request{Number: record.ID, numbers: []uint64{record.ID}, Arrival: *arrived, State: tracing.New, queued: record.Time}
 	request.Arrival.RequestID = keptID(arrived.RequestID)
 	request.self = &owner{
 		number: record.ID, id: request.Arrival.RequestID, promptTokens: arrived.PromptTokens,
@@ -237,6 +249,7 @@ func (j *Journal) enter(r *Request, record *tracing.Record) {
 	j.inState[r.State]--
 	r.State = record.To
 	r.track.enter(record.To, record.Event, record.Time)
+	r.track.current().engine = &j.config.Engine
 	switch record.To {
 	case tracing.Waiting:
 		r.track.current().reason = waitTurn
@@ -276,6 +289,10 @@ func (j *Journal) applyDetail(r *Request, record *tracing.Record) {
 			r.Hit = *detail
 		}
 		r.note(moment{at: record.Time, detail: detail})
+	case *tracing.Routed, *tracing.Joined:
+		r.note(moment{at: record.Time, detail: detail, engine: r.engine, number: record.ID})
+	case *tracing.Departed:
+		j.observeDeparture(record.Time)
 	case *tracing.Touched:
 		r.interrupt(record, j.findIncident(detail.Incident))
 	case *tracing.Incident:
@@ -313,10 +330,11 @@ func (r *Request) advance(now time.Time, step *tracing.Advanced) {
 	}
 }
 
-// note keeps a moment. Restarts have room of their own, so that a long wait
+// note keeps a moment. Restarts and moves have room of their own, so that a long wait
 // cannot cost a request its links.
 func (r *Request) note(m moment) {
-	if len(r.moments) < maxMoments/2 || m.restart != nil && len(r.moments) < maxMoments {
+	_, moved := m.detail.(*tracing.Joined)
+	if len(r.moments) < maxMoments/2 || (m.restart != nil || moved) && len(r.moments) < maxMoments {
 		r.moments = append(r.moments, m)
 	}
 }
@@ -342,7 +360,7 @@ func (r *Request) closeIncidents(now time.Time) {
 
 // retire ends a history, which then never changes.
 func (j *Journal) retire(r *Request, now time.Time) {
-	delete(j.live, r.Number)
+	delete(j.live, r.self.number)
 	r.retired = now
 	r.closeIncidents(now)
 	j.closeGap(r, now)

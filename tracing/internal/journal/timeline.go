@@ -108,6 +108,7 @@ func (r *Request) attributes() attributes {
 	a.count("troupe.images", r.Arrival.Images)
 	a.count("troupe.preemptions", r.preemptions)
 	a.count("troupe.restarts", r.restarts)
+	a.count("troupe.moves", r.moves())
 	describeHit(&a, &r.Hit)
 	return a
 }
@@ -136,6 +137,10 @@ func (m moment) event() spans.Event {
 	var a attributes
 	name := "restart"
 	switch detail := m.detail.(type) {
+	case *tracing.Joined:
+		return movedEvent(m, detail)
+	case *tracing.Routed:
+		return routedEvent(m, detail)
 	case *tracing.Deferred:
 		name = "deferred"
 		a.text("troupe.wait.reason", string(detail.Reason))

@@ -34,6 +34,8 @@ type stay struct {
 	event tracing.Event
 	// start is when it entered it.
 	start time.Time
+	// engine is the one in which a request stayed. It is nil in any other stay.
+	engine *int
 	// failure is the cause of an error in it, or empty.
 	failure string
 	// reason is what a waiting request waited for last.
@@ -113,6 +115,9 @@ func (s *stay) span(end time.Time) spans.Span {
 	span := spans.Span{Name: string(s.state), Start: s.start, End: end, Error: s.failure}
 	var a attributes
 	a.text("troupe.event", string(s.event))
+	if s.engine != nil {
+		a = append(a, engineAttribute(*s.engine))
+	}
 	a.text("troupe.wait.reason", string(s.reason))
 	if s.queue != nil {
 		a = append(a, attribute.Int("troupe.queue.waiting", s.queue.waiting), attribute.Int("troupe.queue.running", s.queue.running))

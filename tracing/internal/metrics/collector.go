@@ -31,6 +31,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		config := c.engines[engine].config
 		s := scrape{Config: config, Totals: totals, sender: sender{out, config.labelsOf}}
 		s.requestSeries()
+		s.routingSeries()
 		s.stallSeries()
 		s.tokenSeries()
 		s.cacheSeries()
@@ -119,6 +120,15 @@ func (s *scrape) requestSeries() {
 		tracing.Paused, tracing.Preempted, tracing.Recovering, tracing.Draining,
 	} {
 		s.count("troupe_requests", "Live requests.", s.requests[state], "state", string(state))
+	}
+}
+
+func (s *scrape) routingSeries() {
+	for _, reason := range []tracing.RouteReason{tracing.RoutePinned, tracing.RouteReply, tracing.RoutePrefix, tracing.RouteLoad} {
+		s.count("troupe_requests_routed_total", "Requests that were given to this one of several engines.", s.routed[reason], "reason", string(reason))
+	}
+	for direction, moves := range map[string]int{"out": s.movedOut, "in": s.movedIn} {
+		s.count("troupe_requests_moved_total", "Requests that left this engine for another (out), or came from one (in).", moves, "direction", direction)
 	}
 }
 
@@ -232,7 +242,7 @@ func (s *scrape) copySeries(kind string, copies copyCount) {
 }
 
 func (s *scrape) healthSeries() {
-	s.count("troupe_serving", "1 unless the engine is starting, recovering or stopping.", map[bool]int{true: 1}[s.serving])
+	s.count("troupe_serving", "1 unless the engine is starting, recovering, down or stopping.", map[bool]int{true: 1}[s.serving])
 	s.send("troupe_epoch", "The engine's epoch.", float64(s.epoch))
 	for _, scope := range scopes {
 		s.count("troupe_restarts_total", "Restarts, by how far they reached.", s.restarts[scope], "scope", string(scope))

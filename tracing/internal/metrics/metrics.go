@@ -45,7 +45,8 @@ type Metrics struct {
 	external recentRate
 	// images has those among the encoded images.
 	images recentRate
-	// replies has the replies of several choices of which some are live.
+	// replies has the replies of several choices of which some are live. All engines
+	// share it, since choices may move.
 	replies map[replyID]reply
 }
 
@@ -63,14 +64,14 @@ type reply struct {
 	longestTokens int
 }
 
-// New returns Metrics that are all zero.
-func New(config Config) *Metrics {
+// NewEngine returns Metrics that are all zero.
+func (s *Server) NewEngine(config Config) *Metrics {
 	return &Metrics{
-		config: config, histograms: newHistograms(config), replies: map[replyID]reply{},
+		config: config, histograms: newHistograms(config), replies: s.replies,
 		totals: Totals{
 			engine: config.Engine, requests: map[tracing.State]int{}, endings: map[messages.Reason]int{}, restarts: map[tracing.Scope]int{},
 			gpus: map[string]cardReading{}, acceptedAt: make([]int, config.Setup.DraftTokens),
-			stalls: map[journal.Cause]stallCount{},
+			stalls: map[journal.Cause]stallCount{}, routed: map[tracing.RouteReason]int{},
 		},
 	}
 }
@@ -82,6 +83,7 @@ func (m *Metrics) Totals() Totals {
 	t.endings = maps.Clone(t.endings)
 	t.restarts = maps.Clone(t.restarts)
 	t.stalls = maps.Clone(t.stalls)
+	t.routed = maps.Clone(t.routed)
 	t.gpus = maps.Clone(t.gpus)
 	t.acceptedAt = slices.Clone(t.acceptedAt)
 	t.recentPrefix = m.prefix.sum
@@ -107,6 +109,12 @@ func (m *Metrics) ObserveRequest(record *tracing.Record, request *journal.Reques
 		m.advance(request, detail)
 	case *tracing.Arrived:
 		m.arrive(request)
+	case *tracing.Departed:
+		m.totals.movedOut++
+	case *tracing.Joined:
+		m.totals.movedIn++
+	case *tracing.Routed:
+		m.totals.routed[detail.Reason]++
 	case *tracing.Admitted:
 		m.admit(detail)
 	case *tracing.Ended:

@@ -15,10 +15,12 @@ import (
 type Server struct {
 	// http has the metrics of HTTP requests.
 	http httpMetrics
+	// replies is every engine's [Metrics.replies].
+	replies map[replyID]reply
 }
 
 // NewServer returns a Server that has counted nothing.
-func NewServer() *Server { return &Server{http: newHTTPMetrics()} }
+func NewServer() *Server { return &Server{http: newHTTPMetrics(), replies: map[replyID]reply{}} }
 
 // Reading has the counters and gauges of the whole server at one moment.
 type Reading struct {

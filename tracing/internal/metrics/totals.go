@@ -39,6 +39,12 @@ type Totals struct {
 	restarts map[tracing.Scope]int
 	// preemptions counts the times that a request gave up its blocks.
 	preemptions int
+	// routed counts the requests that came, by the rule that chose this engine.
+	routed map[tracing.RouteReason]int
+	// movedOut counts the requests that left for another engine.
+	movedOut int
+	// movedIn counts those that came from one.
+	movedIn int
 	// stalls sums the stalls by cause.
 	stalls map[journal.Cause]stallCount
 
