@@ -28,6 +28,7 @@ var limitMemory = sync.OnceValue(func() int {
 		bytes = defaultMemory(memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem))
 	}
 	debug.SetMemoryLimit(int64(budget.HeapBytes(bytes)))
+	go boundGarbage(budget.GarbageBytes(bytes))
 	return bytes
 })
 

@@ -22,7 +22,8 @@ const (
 	// leastBytes is the least memory that is planned for.
 	leastBytes = 512 << 20
 	// baseBytes is set aside for what no request owns: the tokenizer, the engine's
-	// tables, the connections and the runtime.
+	// tables, the connections and the runtime. Of those, Gemma 4's tokenizer takes
+	// about 70 MiB, and the tape at most 40.
 	baseBytes = 192 << 20
 )
 
@@ -50,6 +51,9 @@ type Limits struct {
 // HeapBytes returns how large the Go heap may grow in a front that may use
 // memoryBytes. The rest is for the program's code and for the collector's lag.
 func HeapBytes(memoryBytes int) int { return memoryBytes / 8 * 7 }
+
+// GarbageBytes returns how much garbage such a front lets gather between collections.
+func GarbageBytes(memoryBytes int) int { return memoryBytes / 8 }
 
 // NewLimits divides a front's memory and cores.
 func NewLimits(memoryBytes, cores int) Limits {
