@@ -11,7 +11,7 @@ import (
 
 // Config is what an Engine needs.
 type Config struct {
-	// Setup is what the children are told.
+	// Setup is what the children are told. It says how many engines there are.
 	Setup messages.Setup
 	// Layout says how the model's KV is cut into pages.
 	Layout messages.Layout
@@ -36,9 +36,9 @@ type Config struct {
 	// WorkerTimeout is the silence after which a child is replaced. A step gets
 	// more in proportion to its work.
 	WorkerTimeout time.Duration
-	// MaxRestarts is how many restarts in a row may fail before the engine gives up.
+	// MaxRestarts is how many restarts in a row may fail before an engine gives up.
 	MaxRestarts int
-	// MaxQueuedRequests bounds live requests beyond [messages.Setup.MaxStepRows].
+	// MaxQueuedRequests bounds live requests beyond each engine's [messages.Setup.MaxStepRows].
 	MaxQueuedRequests int
 	// MaxQueuedBytes, if positive, bounds the memory that the engine holds for
 	// live requests: their tokens, scores and sampling options.
@@ -48,14 +48,14 @@ type Config struct {
 	Recorders []*tracing.Recorder
 	// Recorder may stand in for [Config.Recorders] if there is one engine.
 	Recorder *tracing.Recorder
-	// Progress, if set, is told how far the first load has come.
+	// Progress, if set, is told how far the first load has come, over all engines.
 	Progress func(doneBytes, totalBytes int64)
 	// Logger takes warnings, and the reason for giving up.
 	Logger *slog.Logger
 }
 
-// Descriptors returns the most descriptors that an engine and its held files take.
+// Descriptors returns the most descriptors that the engines and their held files take.
 func Descriptors(config Config) int {
 	const program = 1
-	return process.Descriptors(config.Setup.Ranks()) + program + len(config.Held.Files)
+	return config.Setup.EngineCount()*process.Descriptors(config.Setup.Ranks()) + program + len(config.Held.Files)
 }

@@ -4,65 +4,56 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"troupe/actors/internal/cache"
+	"troupe/actors/internal/fleet"
 	"troupe/actors/internal/mail"
-	"troupe/actors/internal/mailbox"
-	"troupe/actors/internal/process"
 	"troupe/actors/internal/supervisor"
 	"troupe/actors/internal/tree"
 	"troupe/messages"
 	"troupe/tracing"
 )
 
-// Engine serves requests. Its methods may be called from any goroutine.
+// Engine serves requests, from one engine or several. Its methods may be called from any
+// goroutine.
 type Engine struct {
 	// config never changes.
 	config Config
-	// mailboxes delivers the actors' mail.
-	mailboxes *mailbox.System
-	// tree makes the actors and carries out their effects.
-	tree *tree.Tree
-	// launcher starts the children.
-	launcher *process.Launcher
-	// exports has the descriptors that new children get.
-	exports *process.Exports
+	// members has the engines, by data-parallel rank.
+	members []*member
+	// fleet gives each request to one of them.
+	fleet *fleet.Fleet
+	// loading sums the progress of their first loads.
+	loading loading
 	// failed is what [Engine.Failed] returns.
 	failed chan error
-	// watchdog notices a stall.
-	watchdog watchdog
-	// deviceBroken makes every step fault (fault injection).
-	deviceBroken atomic.Bool
+	// stopWatching ends [Engine.watchForStalls].
+	stopWatching context.CancelFunc
 
-	// mu guards the fields below. The scheduler takes it between any two steps, so nothing
-	// slow may run under it.
+	// mu guards the fields below. No step takes it. The fleet's lock may be taken under it.
 	mu sync.Mutex
 	// changed is closed and replaced by [Engine.wake].
 	changed chan struct{}
-	// status is the supervisor's last report.
-	status mail.Status
+	// statuses has each engine's, as [Engine.followFleet] last saw it.
+	statuses []fleet.Status
 	// capacity is zero until the first start has ended.
 	capacity Capacity
-	// state is what the scheduler and the children's actors last reported.
-	state messages.EngineState
-	// requests has the stream of each live request, by its number.
+	// requests has the stream of each live request, by its first number.
 	requests map[uint64]*stream
 	// queue bounds the live requests.
 	queue queue
-	// lastNumber is the number of the newest request.
-	lastNumber uint64
 	// poisons has the injected faults that wait for a request, by its id.
 	poisons map[string]messages.FaultTarget
 	// draining is set once new requests are refused for good.
 	draining bool
-	// failure is why the engine gave up, or empty.
+	// failure is why the last engine gave up, or empty.
 	failure string
 }
 
-// Capacity is what a started engine can hold.
+// Capacity is what a started engine can hold. Among several, it is that of the smallest.
 type Capacity struct {
 	// DevicePages is the size of the device tier.
 	DevicePages int
@@ -76,26 +67,34 @@ type Capacity struct {
 
 // Start launches the children and returns at once. Close must follow.
 func Start(config Config) *Engine {
-	if config.Recorders != nil {
-		config.Recorder = config.Recorders[0]
+	if config.Recorders == nil {
+		config.Recorders = []*tracing.Recorder{config.Recorder}
 	}
-	ranks := config.Setup.Ranks()
+	engines := config.Setup.EngineCount()
 	e := &Engine{
 		config:   config,
-		watchdog: watchdog{limit: stallTimeouts * config.WorkerTimeout},
-		exports:  process.NewExports(ranks),
+		loading:  loading{tell: config.Progress, engines: make([]mail.Loading, engines)},
 		failed:   make(chan error, 1),
 		changed:  make(chan struct{}),
+		statuses: make([]fleet.Status, engines),
 		requests: map[uint64]*stream{},
 		poisons:  map[string]messages.FaultTarget{},
-		queue:    queue{maxRequests: config.Setup.MaxStepRows + config.MaxQueuedRequests, maxBytes: config.MaxQueuedBytes},
+		queue:    queue{maxRequests: engines*config.Setup.MaxStepRows + config.MaxQueuedRequests, maxBytes: config.MaxQueuedBytes},
 	}
-	e.launcher = process.NewLauncher(config.Held, ranks)
-	e.mailboxes = mailbox.NewSystem()
-	e.tree = e.newTree()
-	e.state.Workers = make([]messages.ChildState, ranks)
-	e.state.Keepers = make([]messages.ChildState, ranks)
-	e.tree.Start()
+	trees := make([]*tree.Tree, engines)
+	for number := range engines {
+		e.members = append(e.members, newMember(e, number))
+		trees[number] = e.members[number].tree
+	}
+	e.fleet = fleet.New(trees, config.Recorders)
+	var watching context.Context
+	watching, e.stopWatching = context.WithCancel(context.Background())
+	if engines > 1 {
+		go e.watchForStalls(watching)
+	}
+	for _, t := range trees {
+		t.Start()
+	}
 	return e
 }
 
@@ -138,25 +137,48 @@ func (e *Engine) await(ctx context.Context, condition func() bool) error {
 	}
 }
 
-func (e *Engine) publish(status mail.Status) {
+// followFleet follows any change in an engine's status.
+func (e *Engine) followFleet() {
 	e.update(func() {
-		if status.State == tracing.Serving {
-			pages := status.Pages
-			e.capacity = Capacity{
-				DevicePages: pages[messages.Device], HostPages: pages[messages.Host], Device: status.Device,
-				Tokens: e.config.Layout.CapacityTokens(pages[messages.Device], cache.PeakChunk(nil, e.config.Setup.DraftTokens)),
-			}
+		before := e.statuses
+		e.statuses = e.fleet.Statuses()
+		e.measure()
+		if cause := e.fleet.Failure(); cause != "" {
+			e.fail(cause)
+			return
 		}
-		if status.Cause != "" {
-			e.fail(status.Cause)
+		for i, m := range e.members {
+			m.logChange(before[i], e.statuses[i])
 		}
-		e.status = status
 	})
+}
+
+// measure sets the capacity, once every engine has either served or failed. Any request
+// then fits any of them. The caller holds the lock.
+func (e *Engine) measure() {
+	var smallest fleet.Status
+	for _, s := range e.statuses {
+		if !s.Served && s.Cause == "" {
+			return
+		}
+		if s.Served && (!smallest.Served || s.Pages[messages.Device] < smallest.Pages[messages.Device]) {
+			smallest = s
+		}
+	}
+	pages := smallest.Pages
+	e.capacity = Capacity{
+		DevicePages: pages[messages.Device], HostPages: pages[messages.Host], Device: smallest.Device,
+		Tokens: e.config.Layout.CapacityTokens(pages[messages.Device], cache.PeakChunk(nil, e.config.Setup.DraftTokens)),
+	}
+	if e.started() {
+		e.loading.end()
+	}
 }
 
 func (e *Engine) started() bool { return e.capacity.DevicePages > 0 }
 
-// WaitReady waits for the first start. Its error says why that failed.
+// WaitReady waits for the first start of every engine. Its error says why the last failed,
+// if all did.
 func (e *Engine) WaitReady(ctx context.Context) (capacity Capacity, err error) {
 	waited := e.await(ctx, func() bool {
 		capacity = e.capacity
@@ -173,23 +195,31 @@ func (e *Engine) RequestPages(tokens int) int {
 	return e.config.Layout.PeakPages(tokens, cache.PeakChunk(nil, e.config.Setup.DraftTokens))
 }
 
-// Healthy is true from the first start until recovery gives up or draining begins,
-// except while the engine has had work and done none for 15 worker timeouts.
+// Healthy is true from the first start until draining begins, as long as some engine has
+// neither given up nor stalled. One stalls if it has work and does none for 15 worker timeouts.
 func (e *Engine) Healthy() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.healthy() && !e.watchdog.stalled(time.Now())
+	return e.healthy() && e.anyWorks(func(s fleet.Status) bool { return s.Alive })
 }
 
 func (e *Engine) healthy() bool {
-	return !e.draining && (e.status.State == tracing.Serving || e.status.State == tracing.Recovering)
+	return e.started() && !e.draining && e.failure == "" && slices.ContainsFunc(e.statuses, func(s fleet.Status) bool { return s.Alive })
 }
 
 // Ready is true only while a new request would be served now.
 func (e *Engine) Ready() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return !e.draining && e.status.State == tracing.Serving && !e.queue.full() && !e.watchdog.stalled(time.Now())
+	return e.healthy() && !e.queue.full() && e.anyWorks(func(s fleet.Status) bool { return s.Alive && s.State == tracing.Serving })
+}
+
+// anyWorks reports whether some engine meets a condition and has not stalled. The caller
+// holds the lock.
+func (e *Engine) anyWorks(condition func(fleet.Status) bool) bool {
+	return slices.ContainsFunc(e.members, func(m *member) bool {
+		return condition(e.statuses[m.number]) && !m.watchdog.stalled(time.Now())
+	})
 }
 
 // Drain refuses new requests and waits for the live ones. When ctx ends it cuts
@@ -207,21 +237,25 @@ func (e *Engine) Drain(ctx context.Context) {
 
 // abortAll tells every live request to end. The caller holds the lock.
 func (e *Engine) abortAll(ending messages.Ending) {
-	for number := range e.requests {
-		e.mailboxes.Send(mail.Request(number), mail.Abort{Ending: ending})
+	for _, s := range e.requests {
+		s.ticket.Abort(ending)
 	}
 }
 
 // Close ends all requests, and kills and reaps the children.
 func (e *Engine) Close() {
 	e.update(func() { e.draining = true })
-	e.mailboxes.Send(mail.Supervisor, mail.Shutdown{})
+	e.stopWatching()
+	for _, m := range e.members {
+		m.mailboxes.Send(mail.Supervisor, mail.Shutdown{})
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), e.config.WorkerTimeout)
 	defer cancel()
-	if e.await(ctx, func() bool { return e.status.State == tracing.Stopped && len(e.requests) == 0 }) != nil {
+	running := func(s fleet.Status) bool { return s.State != tracing.Stopped }
+	if e.await(ctx, func() bool { return !slices.ContainsFunc(e.statuses, running) && len(e.requests) == 0 }) != nil {
 		e.config.Logger.Warn(fmt.Sprintf("a killed child has not exited after %s; its driver may be stuck", e.config.WorkerTimeout))
 	}
-	e.mailboxes.Shutdown()
-	e.exports.Close()
-	e.launcher.Close()
+	for _, m := range e.members {
+		m.close()
+	}
 }

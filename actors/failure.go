@@ -4,16 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
+	"troupe/actors/internal/fleet"
 	"troupe/actors/internal/mail"
-	"troupe/messages"
 	"troupe/tracing"
 )
 
-// Failed delivers an error once recovery has given up and every stream has ended.
+// Failed delivers an error once every engine has given up and every stream has ended.
 func (e *Engine) Failed() <-chan error { return e.failed }
 
-// fail notes why the engine will not serve again. Only the first cause counts.
+// fail notes why no engine will serve again. Only the first cause counts.
 // The caller holds the lock.
 func (e *Engine) fail(cause string) {
 	if e.failure != "" {
@@ -40,19 +41,53 @@ func (e *Engine) streamsEnded() bool {
 
 // abandon gives up because an actor cannot handle its own crash. Others may wait
 // for that actor for ever, and it may be the supervisor, so this relies on none.
-func (e *Engine) abandon(address mail.Address, failure mail.Failure) {
+func (m *member) abandon(address mail.Address, failure mail.Failure) {
 	cause := fmt.Sprintf("gave up because its %s keeps crashing, which is a bug in troupe: %s", address.Actor, failure.Cause)
-	e.config.Logger.Error("The engine "+cause, "stack", failure.Stack)
-	ending := messages.Ending{Reason: messages.ReasonError, Cause: "the engine " + cause}
-	e.update(func() {
-		e.draining = true
-		if s := e.requests[address.ID]; address.Actor == tracing.Request && s != nil {
-			if !s.hasEnding() {
-				s.deliver(messages.Output{Ending: &ending})
-			}
-			delete(e.requests, s.number)
+	m.logger.Error("The engine "+cause, "stack", failure.Stack)
+	if address.Actor == tracing.Request {
+		m.front.fleet.Drop(m.number, address.ID, fleet.GaveUp(cause))
+	}
+	m.giveUp(cause)
+}
+
+func (m *member) giveUp(cause string) {
+	m.front.fleet.GiveUp(m.number, cause)
+	m.front.followFleet()
+}
+
+// watchForStalls has a stalled engine give up if another can take its requests. The
+// server would otherwise stay healthy, and they would wait for ever.
+func (e *Engine) watchForStalls(ctx context.Context) {
+	ticker := time.NewTicker(e.config.WorkerTimeout)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
 		}
-		e.abortAll(ending)
-		e.fail(cause)
-	})
+		for _, m := range e.members {
+			if e.stallsAlone(m) {
+				m.giveUp(fmt.Sprintf("gave up because it had work and did none for %s", m.watchdog.limit))
+			}
+		}
+	}
+}
+
+func (e *Engine) stallsAlone(m *member) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.statuses[m.number].Alive && m.watchdog.stalled(time.Now()) && e.anyWorks(func(s fleet.Status) bool { return s.TakesWork })
+}
+
+// logChange tells of an engine that has gone out or come back while others serve.
+func (m *member) logChange(before, after fleet.Status) {
+	switch {
+	case before.Cause == "" && after.Cause != "":
+		m.logger.Error("An engine is out, and will be retried until it works", "cause", after.Cause)
+	case before.Cause != after.Cause && after.Cause != "":
+		m.logger.Warn("An engine is still out", "cause", after.Cause)
+	case before.Cause != "" && after.TakesWork:
+		m.logger.Info("An engine is back, and takes work")
+	}
 }

@@ -2,10 +2,11 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
+	"troupe/actors/internal/fleet"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
 	"troupe/tracing"
@@ -14,53 +15,48 @@ import (
 // maxPoisons bounds the faults that wait for a request.
 const maxPoisons = 1024
 
-// State returns the engine as each actor last left it. It waits for none of them.
-func (e *Engine) State(context.Context) messages.EngineState {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	state := e.state
-	state.Epoch = e.status.Epoch
-	state.Generation = e.status.Generation
-	state.State = string(e.status.State)
-	state.Workers = slices.Clone(state.Workers)
-	state.Keepers = slices.Clone(state.Keepers)
-	state.Violations = e.config.Recorder.Violations()
-	state.Requests = make([]messages.RequestState, 0, len(e.requests))
-	for _, number := range slices.Sorted(maps.Keys(e.requests)) {
-		s := e.requests[number]
-		s.mu.Lock()
-		state.Requests = append(state.Requests, messages.RequestState{ID: s.id, Choice: s.choice, State: string(s.state), Suspect: s.suspect})
-		s.mu.Unlock()
-	}
-	return state
-}
-
-// serving waits out any recovery, and returns the epoch.
-func (e *Engine) serving(ctx context.Context) (epoch uint64, err error) {
-	var state tracing.State
-	err = e.await(ctx, func() bool {
-		epoch = e.status.Epoch
-		state = e.status.State
-		return state != tracing.Recovering
+// serving waits out any recovery of an engine, and returns its epoch.
+func (m *member) serving(ctx context.Context) (epoch uint64, err error) {
+	var status fleet.Status
+	err = m.front.await(ctx, func() bool {
+		status = m.front.statuses[m.number]
+		return !status.Alive || status.State == tracing.Serving
 	})
-	if err == nil && state != tracing.Serving {
+	if err == nil && !status.Alive {
 		err = messages.ErrStopping
 	}
-	return epoch, err
+	return status.Epoch, err
 }
 
-// ResetPrefixCache makes every block of both tiers unfindable. Running requests
-// keep theirs and go on.
+// ResetPrefixCache makes every block of every engine unfindable, in both tiers. Running
+// requests keep theirs and go on.
 func (e *Engine) ResetPrefixCache(ctx context.Context) error {
-	epoch, err := e.serving(ctx)
+	outcome := messages.ErrStopping
+	for _, m := range e.members {
+		switch err := m.resetCache(ctx); {
+		case err == nil:
+			outcome = nil
+		case errors.Is(err, messages.ErrStopping):
+			// An engine that has given up comes back with an empty cache.
+		default:
+			return err
+		}
+	}
+	return outcome
+}
+
+func (m *member) resetCache(ctx context.Context) error {
+	e := m.front
+	epoch, err := m.serving(ctx)
 	if err != nil {
 		return err
 	}
 	done := false
-	e.mailboxes.Send(mail.Supervisor, mail.ResetCache{Done: func() { e.update(func() { done = true }) }})
+	m.mailboxes.Send(mail.Supervisor, mail.ResetCache{Done: func() { e.update(func() { done = true }) }})
 	// If the scheduler crashes first, the next cache starts empty. A dead engine has none.
 	return e.await(ctx, func() bool {
-		return done || e.status.Epoch != epoch || e.status.State == tracing.Failed || e.status.State == tracing.Stopped
+		status := e.statuses[m.number]
+		return done || status.Epoch != epoch || !status.Alive
 	})
 }
 
@@ -74,26 +70,49 @@ func (e *Engine) Inject(ctx context.Context, fault messages.Fault) error {
 	if !slices.Contains(targets, fault.Target) {
 		return fmt.Errorf("target %q is unknown; use one of %v", fault.Target, targets)
 	}
+	if err := e.checkRank(fault.Engine); err != nil {
+		return err
+	}
 	switch {
+	case fault.Engine != nil && fault.RequestID != "":
+		return errors.New("a request causes its fault on whichever engine has it; leave engine or request_id out")
 	case fault.Target == messages.FaultBrokenDevice && fault.RequestID != "":
 		return fmt.Errorf("%q hits every request; leave request_id out, or use %q", fault.Target, messages.FaultDevice)
 	case fault.Target == messages.FaultBrokenDevice:
-		e.deviceBroken.Store(true)
+		for _, m := range e.members {
+			if fault.Engine == nil || *fault.Engine == m.number {
+				m.deviceBroken.Store(true)
+			}
+		}
 		return nil
 	case fault.RequestID != "":
 		return e.poison(fault)
 	}
-	epoch, err := e.serving(ctx)
+	m := e.victim(ctx, fault)
+	epoch, err := m.serving(ctx)
 	if err == nil {
-		e.mailboxes.Send(mail.Scheduler(epoch), mail.Fault{Target: fault.Target})
+		m.mailboxes.Send(mail.Scheduler(epoch), mail.Fault{Target: fault.Target})
 	}
 	return err
 }
 
+// victim returns the engine that a fault names, or else that of the oldest request, or
+// else the first that takes work.
+func (e *Engine) victim(ctx context.Context, fault messages.Fault) *member {
+	if fault.Engine != nil {
+		return e.members[*fault.Engine]
+	}
+	state := e.State(ctx)
+	if len(state.Requests) > 0 {
+		return e.members[state.Requests[0].Engine]
+	}
+	return e.members[firstAtWork(state.Engines).Engine]
+}
+
 // withInjectedFault returns the frame that a child gets in place of frame.
-func (e *Engine) withInjectedFault(frame messages.Frame) messages.Frame {
+func (m *member) withInjectedFault(frame messages.Frame) messages.Frame {
 	step, ok := frame.(*messages.Step)
-	if !ok || !e.deviceBroken.Load() {
+	if !ok || !m.deviceBroken.Load() {
 		return frame
 	}
 	faulty := *step
@@ -109,4 +128,13 @@ func (e *Engine) poison(fault messages.Fault) error {
 	}
 	e.poisons[fault.RequestID] = fault.Target
 	return nil
+}
+
+// takePoison returns the fault that waits for a request, or none.
+func (e *Engine) takePoison(requestID string) messages.FaultTarget {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	target := e.poisons[requestID]
+	delete(e.poisons, requestID)
+	return target
 }

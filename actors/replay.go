@@ -17,8 +17,8 @@ func (e *Engine) TakeRecording(cause string) Recording { return e.TakeRecordingO
 // TakeRecordingOf returns the recording of the latest crash of an engine's scheduler or cache,
 // if that had this cause and has not been taken. Otherwise it returns nil. It is quick,
 // and an observer of the records may call it.
-func (e *Engine) TakeRecordingOf(_ int, cause string) Recording {
-	cut := e.tree.Tape.Take(cause)
+func (e *Engine) TakeRecordingOf(engine int, cause string) Recording {
+	cut := e.members[engine].tree.Tape.Take(cause)
 	if cut == nil {
 		return nil
 	}

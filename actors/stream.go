@@ -3,8 +3,10 @@ package actors
 import (
 	"context"
 	"sync"
+	"time"
 
-	"troupe/actors/internal/mail"
+	"troupe/actors/internal/fleet"
+	"troupe/actors/internal/request"
 	"troupe/messages"
 	"troupe/tracing"
 )
@@ -20,8 +22,10 @@ const (
 type stream struct {
 	// engine runs the request.
 	engine *Engine
-	// number is the engine's number for the request.
+	// number is the first that the request had.
 	number uint64
+	// ticket leads to the request's actor.
+	ticket *fleet.Ticket
 	// id is that of the reply.
 	id string
 	// choice is the request's index among its prompt's choices.
@@ -43,6 +47,8 @@ type stream struct {
 	unread messages.Output
 	// state is the request's, after its last transition.
 	state tracing.State
+	// member is the engine that has the request.
+	member *member
 	// suspect is as in [messages.RequestState].
 	suspect bool
 }
@@ -86,7 +92,7 @@ func (s *stream) Next(ctx context.Context) (messages.Output, error) {
 			s.read += len(output.Tokens)
 			if s.read-s.reported >= reportTokens {
 				s.reported = s.read
-				s.engine.mailboxes.Send(mail.Request(s.number), mail.Read{Tokens: s.read})
+				s.ticket.Read(s.read)
 			}
 			return output, nil
 		}
@@ -99,6 +105,53 @@ func (s *stream) Next(ctx context.Context) (messages.Output, error) {
 }
 
 func (s *stream) Cancel() {
-	ending := messages.Ending{Reason: messages.ReasonAbort, Cause: "the request was cancelled"}
-	s.engine.mailboxes.Send(mail.Request(s.number), mail.Abort{Ending: ending})
+	s.ticket.Abort(messages.Ending{Reason: messages.ReasonAbort, Cause: "the request was cancelled"})
+}
+
+// client is a stream as its request's actor sees it: a [fleet.Client].
+type client struct {
+	// stream takes the request's output.
+	stream *stream
+	// watchdog is that of the request's engine.
+	watchdog *watchdog
+	// last is what a watchdog last heard of the request.
+	last watched
+}
+
+func (c *client) Placed(engine int, _ uint64) {
+	s := c.stream
+	m := s.engine.members[engine]
+	c.watchdog = &m.watchdog
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.member = m
+}
+
+func (c *client) Observe(m *request.Machine) {
+	s := c.stream
+	c.watchdog.follow(&c.last, watched{wantsStep: m.WantsStep(), steps: m.Steps()}, time.Now())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state = m.State()
+	s.suspect = m.Suspect()
+}
+
+func (c *client) Deliver(output messages.Output) {
+	c.stream.deliver(output)
+	if output.Ending != nil {
+		c.stream.engine.wake()
+	}
+}
+
+func (c *client) Retire() {
+	s := c.stream
+	e := s.engine
+	// An abandoned actor has not told the watchdog of its end.
+	c.watchdog.follow(&c.last, watched{}, time.Now())
+	e.update(func() {
+		if e.requests[s.number] != nil {
+			delete(e.requests, s.number)
+			e.queue.release(s.place, s.outputTokens)
+		}
+	})
 }

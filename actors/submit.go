@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"troupe/actors/internal/cache"
+	"troupe/actors/internal/fleet"
 	"troupe/actors/internal/shared"
 	"troupe/actors/internal/supervisor"
 	"troupe/actors/internal/tree"
@@ -28,7 +29,7 @@ func (e *Engine) Submit(r messages.Request) (messages.Stream, error) {
 // then the next one's.
 //
 // The first request gives the number of choices for each prompt, and what they
-// all share: the priority, and the sampling's Bias, Allowed, BadWords and
+// all share: the engine, the priority, and the sampling's Bias, Allowed, BadWords and
 // StopTokens. Together the choices take turns with other replies.
 func (e *Engine) SubmitAll(prompts []messages.Request) ([]messages.Stream, error) {
 	if len(prompts) == 0 {
@@ -43,12 +44,13 @@ func (e *Engine) submit(prompts []messages.Request, choices int) ([]messages.Str
 		return nil, err
 	}
 	streams := make([]messages.Stream, 0, len(requests)*choices)
-	reply := e.takeNumbers(len(requests) * choices)
-	number := reply
+	first := e.fleet.TakeNumbers(len(requests) * choices)
+	reply := &fleet.Reply{}
+	number := first
 	for _, r := range requests {
-		prompt := &shared.Prompt{Number: number, Reply: reply}
+		prompt := &shared.Prompt{Number: number, Reply: first}
 		for range choices {
-			streams = append(streams, e.start(number, r, prompt, place))
+			streams = append(streams, e.start(tree.Choice{Number: number, Request: r, Prompt: prompt}, reply, place))
 			number++
 			r.Sampling.Choice++
 		}
@@ -63,6 +65,9 @@ func (e *Engine) accept(prompts []messages.Request, choices int) ([]messages.Req
 	defer e.mu.Unlock()
 	if !e.healthy() {
 		return nil, nil, errStopping
+	}
+	if err := e.checkRank(prompts[0].Engine); err != nil {
+		return nil, nil, err
 	}
 	requests := make([]messages.Request, len(prompts))
 	for i, r := range prompts {
@@ -79,33 +84,27 @@ func (e *Engine) accept(prompts []messages.Request, choices int) ([]messages.Req
 	return requests, place, err
 }
 
-// takeNumbers returns the first of a run of unused request numbers.
-func (e *Engine) takeNumbers(count int) uint64 {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	first := e.lastNumber + 1
-	e.lastNumber += uint64(count)
-	return first
-}
-
 // shareOptions gives r what all the choices of a reply have in common.
 func shareOptions(r, first *messages.Request) {
 	r.Priority = first.Priority
+	r.Engine = first.Engine
 	r.Sampling.Bias = first.Sampling.Bias
 	r.Sampling.Allowed = first.Sampling.Allowed
 	r.Sampling.BadWords = first.Sampling.BadWords
 	r.Sampling.StopTokens = first.Sampling.StopTokens
 }
 
-// start spawns the actor of one choice. It takes the lock for that choice alone,
-// because the scheduler needs the lock between any two steps.
-func (e *Engine) start(number uint64, r messages.Request, prompt *shared.Prompt, place *reservation) *stream {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+// start gives one choice to an engine.
+func (e *Engine) start(choice tree.Choice, reply *fleet.Reply, place *reservation) *stream {
+	r := &choice.Request
 	s := &stream{
-		engine: e, number: number, id: r.ID, choice: r.Sampling.Choice, place: place,
+		engine: e, number: choice.Number, id: r.ID, choice: r.Sampling.Choice, place: place,
 		state: tracing.Waiting, wake: make(chan struct{}, 1),
 	}
+	choice.Poison = e.takePoison(r.ID)
+	s.ticket = e.fleet.NewTicket(choice, reply, &client{stream: s})
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if e.draining {
 		// The drain began after the reply was accepted, and may be over by now.
 		e.queue.release(place, 0)
@@ -113,9 +112,16 @@ func (e *Engine) start(number uint64, r messages.Request, prompt *shared.Prompt,
 		return s
 	}
 	e.requests[s.number] = s
-	e.tree.Submit(tree.Choice{Number: number, Request: r, Prompt: prompt, Poison: e.poisons[r.ID]}, &client{stream: s})
-	delete(e.poisons, r.ID)
+	s.ticket.Start()
 	return s
+}
+
+// checkRank refuses a data-parallel rank that does not exist. It may be nil.
+func (e *Engine) checkRank(rank *int) error {
+	if rank != nil && (*rank < 0 || *rank >= len(e.members)) {
+		return fmt.Errorf("there is no engine %d; use a data-parallel rank from 0 to %d", *rank, len(e.members)-1)
+	}
+	return nil
 }
 
 // fit returns how many positions r may have, or why its prompt can never run.

@@ -51,6 +51,8 @@ type Prompted struct {
 	Images []messages.Image
 	// Salt is the request's cache_salt.
 	Salt string
+	// Output is what it brings from another engine.
+	Output []int32
 }
 
 // Submitted is a request's note that it sends itself to the scheduler of the record's

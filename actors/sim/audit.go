@@ -35,27 +35,27 @@ func newAudit() audit {
 	}
 }
 
-func (w *world) auditRecord(record *tracing.Record) {
-	a := &w.audit
+func (e *engine) auditRecord(record *tracing.Record) {
+	a := &e.audit
 	switch detail := record.Detail.(type) {
 	case *tracing.Blocks:
-		w.auditBlocks(detail)
+		e.auditBlocks(detail)
 	case *tracing.Began:
 		if !detail.Adopts {
 			for _, id := range slices.Sorted(maps.Keys(a.published)) {
-				w.auditLoss(id)
+				e.auditLoss(id)
 			}
 		}
 	case *tracing.Distrusted:
 		a.distrust[detail.Distrust] = detail.Number
-		w.auditDistrust(detail.Scope)
+		e.auditDistrust(detail.Scope)
 	case *tracing.Forgot:
 		if detail.Number >= a.distrust[detail.Distrust] {
 			delete(a.distrust, detail.Distrust)
 		}
 	case *tracing.Returned:
 		if record.Actor == tracing.Worker && record.ID == 0 {
-			w.ranks[0].exposeNaN(detail.ID)
+			e.ranks[0].exposeNaN(detail.ID)
 		}
 	}
 	a.countFaults(record)
@@ -87,24 +87,24 @@ func (a *audit) countFaults(record *tracing.Record) {
 	a.faultsWentOn = a.faultsWentOn || a.engineFaults >= 4 || a.failedCacheStarts >= 2
 }
 
-func (w *world) auditBlocks(detail *tracing.Blocks) {
-	a := &w.audit
+func (e *engine) auditBlocks(detail *tracing.Blocks) {
+	a := &e.audit
 	for i := range detail.Blocks {
 		b := &detail.Blocks[i]
 		switch detail.Action {
 		case tracing.Commit:
 			if detail.Owner.Actor == tracing.Request && a.tagsByName[b.Content.Hash] == nil {
-				a.tagsByName[b.Content.Hash] = a.tagsOf(w.sent[detail.Owner.ID-1], b)
+				a.tagsByName[b.Content.Hash] = a.tagsOf(e.sent[detail.Owner.ID-1], b)
 			}
 		case tracing.Publish:
 			a.published[b.ID] = detail.Tier
 		case tracing.Withdraw:
 			delete(a.published, b.ID)
 		case tracing.Adopt:
-			w.report.Counts[AdoptedBlocks]++
-			w.auditTags(detail.Group, detail.Tier, b)
+			e.report.Counts[AdoptedBlocks]++
+			e.auditTags(detail.Group, detail.Tier, b)
 		case tracing.Lose:
-			w.auditLoss(b.ID)
+			e.auditLoss(b.ID)
 		}
 	}
 }
@@ -125,9 +125,9 @@ func (a *audit) tagsOf(r *messages.Request, b *tracing.Block) *[messages.BlockTo
 
 // auditTags compares an adopted block with what its name promises. Damage of which
 // the engine cannot know yet is let pass: a step must still never read it.
-func (w *world) auditTags(g messages.Group, tier messages.Tier, b *tracing.Block) {
-	want := w.audit.tagsByName[b.Content.Hash]
-	for _, r := range w.ranks {
+func (e *engine) auditTags(g messages.Group, tier messages.Tier, b *tracing.Block) {
+	want := e.audit.tagsByName[b.Content.Hash]
+	for _, r := range e.ranks {
 		if tier == messages.Device && r.faultedAtStart {
 			continue
 		}
@@ -137,15 +137,15 @@ func (w *world) auditTags(g messages.Group, tier messages.Tier, b *tracing.Block
 				p.slots[0] = want[0]
 			}
 			if want == nil || p.part != partOf(g, i) || p.slots != *want {
-				w.fail(fmt.Sprintf("wrong block kept: on rank %d, %s %s block %d was adopted with other content", r.number, tier, g, b.ID), nil)
+				e.fail(fmt.Sprintf("wrong block kept: on rank %d, %s %s block %d was adopted with other content", r.number, tier, g, b.ID), nil)
 			}
 		}
 	}
 }
 
 // auditLoss requires a cause for a published block that a new cache lacks.
-func (w *world) auditLoss(id tracing.BlockID) {
-	a := &w.audit
+func (e *engine) auditLoss(id tracing.BlockID) {
+	a := &e.audit
 	tier, found := a.published[id]
 	delete(a.published, id)
 	caused := !found || a.accused[id]
@@ -153,13 +153,13 @@ func (w *world) auditLoss(id tracing.BlockID) {
 		caused = caused || distrust.Scope != tracing.DistrustDevice || tier == messages.Device
 	}
 	if !caused {
-		w.fail(fmt.Sprintf("lost cache: %s block %d was not kept, though nothing had damaged it", tier, id), nil)
+		e.fail(fmt.Sprintf("lost cache: %s block %d was not kept, though nothing had damaged it", tier, id), nil)
 	}
 }
 
 // auditDistrust allows none in a run whose faults damage no KV, unless they go on.
-func (w *world) auditDistrust(scope tracing.DistrustScope) {
-	if w.setting.SparesKV && !w.doomed && (scope != tracing.DistrustAll || !w.audit.faultsWentOn) {
-		w.fail(fmt.Sprintf("lost cache: KV was distrusted (%s), though no fault had damaged any", scope), nil)
+func (e *engine) auditDistrust(scope tracing.DistrustScope) {
+	if e.setting.SparesKV && !e.mayGiveUp() && (scope != tracing.DistrustAll || !e.audit.faultsWentOn) {
+		e.fail(fmt.Sprintf("lost cache: KV was distrusted (%s), though no fault had damaged any", scope), nil)
 	}
 }

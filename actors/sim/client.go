@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"troupe/actors/internal/mail"
+	"troupe/actors/internal/fleet"
 	"troupe/actors/internal/request"
 	"troupe/actors/internal/shared"
 	"troupe/actors/internal/tree"
@@ -15,7 +15,10 @@ import (
 // client reads one request's stream, and compares it with the reference.
 type client struct {
 	*world
+	// engine has the request at present, under number.
+	engine  *engine
 	number  uint64
+	ticket  *fleet.Ticket
 	request *messages.Request
 	poison  messages.FaultTarget
 	// prompt is shared with the other choices of the request's prompt.
@@ -37,45 +40,55 @@ type client struct {
 func (w *world) submit(prompts ...*messages.Request) {
 	choices := max(1, prompts[0].Choices)
 	reply, choicesLeft := uint64(len(w.sent)+1), new(len(prompts)*choices)
+	together := &fleet.Reply{}
 	for _, r := range prompts {
 		prompt := &shared.Prompt{Number: uint64(len(w.sent) + 1), Reply: reply}
 		for i := range choices {
 			choice := *r
+			choice.Engine = prompts[0].Engine
 			// The simulated model knows a choice only by its seed.
 			choice.Sampling.Seed += uint64(i)
-			w.submitChoice(&choice, prompt, choicesLeft)
+			w.submitChoice(&choice, prompt, together, choicesLeft)
 		}
 	}
 }
 
-func (w *world) submitChoice(r *messages.Request, prompt *shared.Prompt, choicesLeft *int) {
+func (w *world) submitChoice(r *messages.Request, prompt *shared.Prompt, reply *fleet.Reply, choicesLeft *int) {
 	d := w.dice
-	w.sent = append(w.sent, r)
-	c := &client{world: w, number: uint64(len(w.sent)), request: r, poison: w.drawPoison(), readDelay: time.Millisecond}
+	c := &client{world: w, request: r, poison: w.drawPoison(), readDelay: time.Millisecond}
 	c.prompt = prompt
 	c.choicesLeft = choicesLeft
 	if d.oneIn(10) {
 		c.readDelay = 100 * time.Millisecond
 	}
 	c.expected, c.reason = reference(r)
-	w.clients[c.number] = c
 	w.report.Counts[Requests]++
 	if w.setting.CrashOneIn > 0 && w.chaos && w.troubled() {
 		w.report.Counts[RequestsAmidCrashes]++
 	}
-	w.tree.Submit(tree.Choice{Number: c.number, Request: *r, Prompt: prompt, Poison: c.poison}, c)
-	if d.oneIn(6) && !w.filledPool {
+	c.ticket = w.fleet.NewTicket(tree.Choice{Number: w.fleet.TakeNumbers(1), Request: *r, Prompt: prompt, Poison: c.poison}, reply, c)
+	c.ticket.Start()
+	if d.oneIn(6) && w.filledPools == 0 {
 		w.clock.after(d.upTo(oneOf(d, time.Millisecond, 20*time.Millisecond, 200*time.Millisecond)), func() {
 			c.cancelled = true
-			w.Send(mail.Request(c.number), mail.Abort{Ending: messages.Ending{Reason: messages.ReasonAbort}})
+			c.ticket.Abort(messages.Ending{Reason: messages.ReasonAbort})
 		})
 	}
 }
 
-// Observe implements [tree.Client].
+// Placed implements [fleet.Client]. Each number is placed before the next is taken.
+func (c *client) Placed(engine int, number uint64) {
+	delete(c.clients, c.number)
+	c.engine = c.engines[engine]
+	c.number = number
+	c.clients[number] = c
+	c.sent = append(c.sent, c.request)
+}
+
+// Observe implements [fleet.Client].
 func (*client) Observe(*request.Machine) {}
 
-// Deliver implements [tree.Client].
+// Deliver implements [fleet.Client].
 func (c *client) Deliver(output messages.Output) {
 	c.progressed()
 	if problem := c.take(output); problem != "" {
@@ -83,7 +96,7 @@ func (c *client) Deliver(output messages.Output) {
 	}
 }
 
-// Retire implements [tree.Client].
+// Retire implements [fleet.Client].
 func (c *client) Retire() {
 	c.progressed()
 	if !c.ended {
@@ -96,9 +109,10 @@ func (c *client) Retire() {
 	}
 }
 
-func (w *world) progressed() {
-	w.progressAt = w.clock.now
-	w.fruitlessRestarts = 0
+func (c *client) progressed() {
+	c.progressAt = c.clock.now
+	c.engine.servedAt = c.clock.now
+	c.fruitlessRestarts = 0
 }
 
 // take returns what is wrong with some output, or "".
@@ -119,7 +133,7 @@ func (c *client) take(output messages.Output) string {
 	tokens := len(c.received)
 	c.clock.after(c.dice.upTo(c.readDelay), func() {
 		c.read = max(c.read, tokens)
-		c.Send(mail.Request(c.number), mail.Read{Tokens: c.read})
+		c.ticket.Read(c.read)
 	})
 	return ""
 }
@@ -131,7 +145,7 @@ func (c *client) judge(ending *messages.Ending) string {
 	case ending.Reason == c.reason && len(c.received) == len(c.expected) && c.poison == "":
 	case ending.Reason == messages.ReasonAbort && (c.cancelled || c.stopping):
 	case ending.Reason == messages.ReasonError && c.doomed:
-	case ending.Reason == messages.ReasonError && c.blamed > 0:
+	case ending.Reason == messages.ReasonError && c.blamed > 0 && *ending != fleet.GaveUp(c.fleet.Statuses()[c.engine.index].Cause):
 		c.report.Counts[SingledOut]++
 	default:
 		return fmt.Sprintf("ended with %+v after %d of %d tokens (poison %q)", *ending, len(c.received), len(c.expected), c.poison)

@@ -40,7 +40,7 @@ func (o occasion) String() string { return string(o.actor) + " on " + o.message.
 
 // probe crashes one actor now and then. It is a [tree.Probe].
 type probe struct {
-	world   *world
+	engine  *engine
 	address mail.Address
 	// handling is the message of the latest transition.
 	handling mail.Message
@@ -50,29 +50,31 @@ type probe struct {
 	skip int
 }
 
-func (w *world) newProbe(address mail.Address) tree.Probe { return &probe{world: w, address: address} }
+func (e *engine) newProbe(address mail.Address) tree.Probe {
+	return &probe{engine: e, address: address}
+}
 
 // Handling implements [tree.Probe].
 func (p *probe) Handling(message mail.Message) {
-	w := p.world
+	e := p.engine
 	if crashed, ok := message.(mail.Crashed); ok {
-		w.keepRecording(crashed)
-		w.requireInjected(&crashed.Failure)
+		e.keepRecording(crashed)
+		e.requireInjected(&crashed.Failure)
 	}
 	p.handling = message
 	p.at = ""
-	w.transitioning = p
-	if _, seen := w.crashes[p.occasion()]; !seen {
-		w.crashes[p.occasion()] = 0
+	e.transitioning = p
+	if _, seen := e.crashes[p.occasion()]; !seen {
+		e.crashes[p.occasion()] = 0
 	}
 	if !p.mayCrash() || !p.due() {
 		return
 	}
-	p.at = oneOf(w.dice, beforeTransition, halfway, halfway, inEffect)
-	p.skip = w.dice.IntN(oneOf(w.dice, 1, 3, 6))
+	p.at = oneOf(e.dice, beforeTransition, halfway, halfway, inEffect)
+	p.skip = e.dice.IntN(oneOf(e.dice, 1, 3, 6))
 	if slices.Contains(changeInPlace, p.address.Actor) {
-		p.at = oneOf(w.dice, beforeTransition, halfway, halfway, inCheck, inCheck, afterTransition, inEffect)
-		p.skip = w.dice.IntN(oneOf(w.dice, 1, 4, 16))
+		p.at = oneOf(e.dice, beforeTransition, halfway, halfway, inCheck, inCheck, afterTransition, inEffect)
+		p.skip = e.dice.IntN(oneOf(e.dice, 1, 4, 16))
 	}
 	if p.at == beforeTransition {
 		p.crash()
@@ -84,25 +86,25 @@ func (p *probe) occasion() occasion { return occasion{p.address.Actor, reflect.T
 // mayCrash reports whether the actor may panic now. One that does during the first
 // start ends the engine, so that is left to the runs that are meant to fail.
 func (p *probe) mayCrash() bool {
-	w := p.world
-	if w.setting.SparesKV && !w.doomed && p.address.Actor == tracing.Keeper {
+	e := p.engine
+	if e.setting.SparesKV && !e.doomed && p.address.Actor == tracing.Keeper {
 		// Its process would be killed, and the device's memory would go with that.
 		return false
 	}
-	return w.setting.CrashOneIn > 0 && (w.doomed || w.served && w.mayStrike())
+	return e.setting.CrashOneIn > 0 && (e.doomed || e.served && e.mayStrike())
 }
 
 // due draws whether the present transition is to crash. The chance falls with each
 // message of its kind, so rare messages get about as many crashes as common ones.
 func (p *probe) due() bool {
-	w := p.world
+	e := p.engine
 	if crashed, ok := p.handling.(mail.Crashed); ok {
 		_, repeats := crashed.FirstLost()
-		return repeats < p.mostRepeats() && w.dice.oneIn(5)
+		return repeats < p.mostRepeats() && e.dice.oneIn(5)
 	}
 	key := p.occasion()
-	w.occasions[key]++
-	return w.dice.oneIn(w.setting.CrashOneIn * w.occasions[key])
+	e.occasions[key]++
+	return e.dice.oneIn(e.setting.CrashOneIn * e.occasions[key])
 }
 
 // mostRepeats is how often the actor may crash again on being told of a crash. The
@@ -115,7 +117,9 @@ func (p *probe) mostRepeats() int {
 }
 
 // isSparedSupervisor reports whether this is the supervisor of an engine that must not give up.
-func (p *probe) isSparedSupervisor() bool { return p.address == mail.Supervisor && !p.world.doomed }
+func (p *probe) isSparedSupervisor() bool {
+	return p.address == mail.Supervisor && !p.engine.mayGiveUp()
+}
 
 // Reach implements [tree.Probe].
 func (p *probe) Reach(point tree.Point) {
@@ -148,14 +152,14 @@ func (p *probe) crash() {
 }
 
 func (p *probe) countCrash() {
-	w := p.world
-	w.report.Counts["faults: panic "+string(p.at)]++
-	w.crashes[p.occasion()]++
+	e := p.engine
+	e.report.Counts["faults: panic "+string(p.at)]++
+	e.crashes[p.occasion()]++
 	switch p.handling.(type) {
 	case mail.Born, mail.Start:
-		w.report.Counts[FirstMessageCrashes]++
+		e.report.Counts[FirstMessageCrashes]++
 	}
-	if c := w.clients[p.address.ID]; c != nil && p.address.Actor == tracing.Request {
+	if c := e.clients[p.address.ID]; c != nil && p.address.Actor == tracing.Request {
 		// A request that loses an effect fails with no incident.
 		c.blamed++
 	}
@@ -164,23 +168,23 @@ func (p *probe) countCrash() {
 
 // Check implements [tracing.Checker]. It is the real checker, but for the sound
 // records that it refuses as a fault.
-func (w *world) Check(record *tracing.Record) *tracing.Violation {
-	if w.refuses(record) {
+func (e *engine) Check(record *tracing.Record) *tracing.Violation {
+	if e.refuses(record) {
 		return &tracing.Violation{Name: "none", Problem: "injected refusal"}
 	}
-	violation := w.checker.Check(record)
+	violation := e.checker.Check(record)
 	if violation != nil {
-		w.audit.accuse(violation)
+		e.audit.accuse(violation)
 	}
 	return violation
 }
 
-func (w *world) refuses(record *tracing.Record) bool {
-	if blocks, ok := record.Detail.(*tracing.Blocks); ok && blocks.Action == w.refusedAction {
-		w.refusedAction = ""
+func (e *engine) refuses(record *tracing.Record) bool {
+	if blocks, ok := record.Detail.(*tracing.Blocks); ok && blocks.Action == e.refusedAction {
+		e.refusedAction = ""
 		return true
 	}
-	p := w.transitioning
+	p := e.transitioning
 	if p.at != inCheck {
 		return false
 	}
@@ -193,8 +197,8 @@ func (w *world) refuses(record *tracing.Record) bool {
 }
 
 // requireInjected fails the run unless it caused a failure itself.
-func (w *world) requireInjected(failure *mail.Failure) {
-	if !w.expected(failure) {
-		w.fail(failure.Cause+"\n"+failure.Stack, failure.Violation)
+func (e *engine) requireInjected(failure *mail.Failure) {
+	if !e.expected(failure) {
+		e.fail(failure.Cause+"\n"+failure.Stack, failure.Violation)
 	}
 }

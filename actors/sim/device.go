@@ -79,6 +79,21 @@ func (r *rank) breakDevice(times int) {
 	}
 }
 
+// takeOut breaks a rank's device as if for good, and mends its engine a while later.
+func (r *rank) takeOut() {
+	if r.doomed {
+		return
+	}
+	r.breakDevice(0)
+	r.clock.after(r.dice.upTo(time.Second), func() {
+		for _, other := range r.ranks {
+			if !r.doomed {
+				other.device = device{}
+			}
+		}
+	})
+}
+
 // keeperStarts reports whether a new keeper gets as far as being ready.
 func (r *rank) keeperStarts() bool {
 	switch {

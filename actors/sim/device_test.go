@@ -18,14 +18,14 @@ func TestTheEngineGivesUpOnEveryLastingDefect(t *testing.T) {
 			t.Fatalf("the engine gave up too seldom on %q", slices.Sorted(maps.Keys(missing)))
 		}
 		w := newWorld(seed, requests)
-		if w.setting.Finale != giveUp {
+		if w.setting.Finale != giveUp || w.setting.Engines > 1 {
 			continue
 		}
 		w.run()
 		if w.failure != nil {
 			t.Fatal(w.failure)
 		}
-		for _, r := range w.ranks {
+		for _, r := range w.engines[0].ranks {
 			missing[r.device.defect] -= w.report.Counts[GaveUp]
 		}
 		maps.DeleteFunc(missing, func(_ defect, runs int) bool { return runs <= 0 })

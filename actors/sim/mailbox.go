@@ -20,45 +20,45 @@ type mailbox struct {
 }
 
 // Open implements [tree.Runtime].
-func (w *world) Open(address mail.Address, inline bool, receive func(mail.Message)) {
+func (e *engine) Open(address mail.Address, inline bool, receive func(mail.Message)) {
 	m := &mailbox{receive: receive, inline: inline, mail: []mail.Message{mail.Born{}}}
-	w.mailboxes[address] = m
-	w.wake(m)
+	e.mailboxes[address] = m
+	e.wake(m)
 }
 
 // Send implements [tree.Runtime].
-func (w *world) Send(to mail.Address, message mail.Message) {
-	m := w.mailboxes[to]
+func (e *engine) Send(to mail.Address, message mail.Message) {
+	m := e.mailboxes[to]
 	if m == nil {
 		return
 	}
-	w.countMail(message)
+	e.countMail(message)
 	m.mail = append(m.mail, message)
 	switch {
 	case len(m.mail) > 1:
 		// It is running, or has been woken.
-	case w.runsAtOnce(m):
-		w.report.Counts[InlineRuns]++
+	case e.runsAtOnce(m):
+		e.report.Counts[InlineRuns]++
 		for m.readOne() {
 		}
 	default:
-		w.wake(m)
+		e.wake(m)
 	}
 }
 
 // runsAtOnce decides whether an idle actor runs before its sender's next effect. In
 // the server an inline one always does, and any other may, on another core.
-func (w *world) runsAtOnce(m *mailbox) bool {
+func (e *engine) runsAtOnce(m *mailbox) bool {
 	if m.inline {
-		return w.dice.IntN(100) < w.setting.InlinePercent
+		return e.dice.IntN(100) < e.setting.InlinePercent
 	}
-	return w.dice.IntN(100) < w.setting.ParallelPercent
+	return e.dice.IntN(100) < e.setting.ParallelPercent
 }
 
-func (w *world) wake(m *mailbox) {
-	w.clock.after(w.dice.delay(), func() {
+func (e *engine) wake(m *mailbox) {
+	e.clock.after(e.dice.delay(), func() {
 		if m.readOne() {
-			w.wake(m)
+			e.wake(m)
 		}
 	})
 }
@@ -74,12 +74,12 @@ func (m *mailbox) readOne() bool {
 }
 
 // Close implements [tree.Runtime].
-func (w *world) Close(address mail.Address) {
-	if m := w.mailboxes[address]; m != nil {
+func (e *engine) Close(address mail.Address) {
+	if m := e.mailboxes[address]; m != nil {
 		m.closed = true
-		delete(w.mailboxes, address)
+		delete(e.mailboxes, address)
 	}
 }
 
 // After implements [tree.Runtime].
-func (w *world) After(wait time.Duration, work func()) { w.clock.after(wait, work) }
+func (e *engine) After(wait time.Duration, work func()) { e.clock.after(wait, work) }

@@ -18,7 +18,7 @@ func partOf(g messages.Group, index int) int { return 1 + index*messages.MaxGrou
 
 // rank is one rank's memory and processes.
 type rank struct {
-	*world
+	*engine
 	number         int
 	memory         [messages.Tiers][]page
 	keeper, worker process
@@ -35,16 +35,16 @@ type rank struct {
 	faultedAtStart bool
 }
 
-func newRank(w *world, number int) *rank {
-	r := &rank{world: w, number: number, nanOfStep: map[uint64][]*page{}}
-	r.keeper = process{world: w, serve: r.serveKeeper}
-	r.worker = process{world: w, serve: r.serveWorker}
+func newRank(e *engine, number int) *rank {
+	r := &rank{engine: e, number: number, nanOfStep: map[uint64][]*page{}}
+	r.keeper = process{engine: e, serve: r.serveKeeper}
+	r.worker = process{engine: e, serve: r.serveWorker}
 	return r
 }
 
 // process is a child, one life after another.
 type process struct {
-	*world
+	*engine
 	// serve takes each frame but a Ping.
 	serve func(messages.Frame)
 	// tell sends news of the present life to its actor.

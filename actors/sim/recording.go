@@ -31,8 +31,8 @@ func Crashes(seed uint64, requests, segmentUnits int) []Crash {
 	return w.recorded
 }
 
-func (w *world) keepRecording(crashed mail.Crashed) {
-	if cut := w.tree.Tape.Take(crashed.Failure.Cause); cut != nil {
-		w.recorded = append(w.recorded, Crash{Cause: crashed.Failure.Cause, cut: cut})
+func (e *engine) keepRecording(crashed mail.Crashed) {
+	if cut := e.tree.Tape.Take(crashed.Failure.Cause); cut != nil {
+		e.recorded = append(e.recorded, Crash{Cause: crashed.Failure.Cause, cut: cut})
 	}
 }

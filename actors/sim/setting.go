@@ -43,6 +43,10 @@ type setting struct {
 	// ParallelPercent is how often any other idle actor runs before its sender goes on.
 	ParallelPercent int
 	Finale          finale
+	// Engines counts them. All but one may give up at any time, after FragileRestarts.
+	Engines, FragileRestarts int
+	// LongRecovery is how long requests wait for an engine before they move.
+	LongRecovery time.Duration
 }
 
 // dice draws the run's random choices.
@@ -70,6 +74,9 @@ func drawSetting(d dice) setting {
 	}
 	s.ProgressTokens = oneOf(d, 32, 64, 4096)
 	s.Overlap = d.oneIn(2)
+	s.Engines = oneOf(d, 1, 1, 1, 1, 2, 2, 3)
+	s.FragileRestarts = oneOf(d, 1, 4, maxRestarts)
+	s.LongRecovery = oneOf(d, 10*time.Millisecond, 100*time.Millisecond)
 	s.SparesKV = d.oneIn(4)
 	s.CrashOneIn = oneOf(d, 0, 20, 20, 6, 6, 3)
 	s.InlinePercent = oneOf(d, 100, 100, 50, 0)

@@ -49,8 +49,12 @@ const (
 	CanariesLost = "canaries lost"
 	// FirstMessageCrashes counts the panics on an actor's Born or Start.
 	FirstMessageCrashes = "crashes on a first message"
-	// GaveUp counts the runs in which the engine did.
+	// GaveUp counts the times that an engine did.
 	GaveUp = "engines that gave up"
+	// Moves counts the requests that went on elsewhere with some output.
+	Moves = "streams moved to another engine"
+	// CameBack counts the engines that had given up, and then took work again.
+	CameBack = "engines that came back"
 	// PriorityPreemptions and TurnPreemptions made room for a waiting request: one
 	// of higher priority, or one whose reply had fewer choices running.
 	PriorityPreemptions = "preemptions for priority"
@@ -157,16 +161,18 @@ func (w *world) run() {
 	w.start()
 	for w.failure == nil && !w.over() {
 		if !w.clock.advance() || w.clock.now-w.progressAt > patience {
-			w.fail(fmt.Sprintf("hang: %d requests make no progress and the engine is %s", len(w.clients), w.status.State), nil)
+			w.fail(fmt.Sprintf("hang: %d requests make no progress and the engines are %+v", len(w.clients), w.fleet.Statuses()), nil)
 		}
-		if w.recorder.Dropped() > 0 {
+		if w.latest.recorder.Dropped() > 0 {
 			// The recorder hides these, and one would leave the catalog or the audit blind.
 			w.fail("panic: the catalog or the simulator missed a record", nil)
 		}
 	}
 }
 
-func (w *world) over() bool { return w.status.State == tracing.Stopped && len(w.clients) == 0 }
+func (w *world) over() bool {
+	return len(w.clients) == 0 && !slices.ContainsFunc(w.engines, func(e *engine) bool { return e.status.State != tracing.Stopped })
+}
 
 // historyLines is how much of the past a failure shows.
 const historyLines = 30
@@ -176,7 +182,7 @@ func (w *world) fail(problem string, violation *tracing.Violation) {
 		return
 	}
 	w.failure = &Failure{Seed: w.seed, Problem: problem, Setting: fmt.Sprintf("%+v", w.setting)}
-	history := w.recorder.Recent(historyLines)
+	history := w.latest.recorder.Recent(historyLines)
 	if violation != nil {
 		w.failure.Invariant = violation.Invariant
 		if len(violation.History) > 0 {
@@ -189,33 +195,40 @@ func (w *world) fail(problem string, violation *tracing.Violation) {
 }
 
 // Observe counts what happened.
-func (w *world) Observe(record *tracing.Record) {
-	r := w.report
+func (e *engine) Observe(record *tracing.Record) {
+	r := e.report
+	e.latest = e
 	(*digest)(&r.Digest).addRecord(record)
 	if record.Event != "" {
 		r.count(record.Actor, tracing.Transition{From: record.From, Event: record.Event, To: record.To}, 1)
 	}
-	w.watchFairness(record)
-	w.auditRecord(record)
+	e.watchFairness(record)
+	e.auditRecord(record)
 	switch detail := record.Detail.(type) {
 	case *tracing.Admitted:
-		w.countHit(detail)
+		e.countHit(detail)
+	case *tracing.Joined:
+		if detail.OutputTokens > 0 {
+			r.Counts[Moves]++
+		}
+	case *tracing.Routed:
+		r.Counts["routed by "+string(detail.Reason)]++
 	case *tracing.Advanced:
 		r.Counts[AcceptedDrafts] += detail.Accepted
 	case *tracing.Planned:
 		r.Counts[Steps]++
-		w.canaryInFlight = detail.Step.CanaryTokens > 0
+		e.canaryInFlight = detail.Step.CanaryTokens > 0
 	case *tracing.Stepped:
-		if detail.Lost && w.canaryInFlight {
+		if detail.Lost && e.canaryInFlight {
 			r.Counts[CanariesLost]++
 		}
-		w.canaryInFlight = false
+		e.canaryInFlight = false
 	case *tracing.Ended:
-		w.checkVerdict(record.ID, detail)
+		e.checkVerdict(record.ID, detail)
 	case *tracing.Incident:
 		r.Counts["restarts of "+string(detail.Scope)+" scope"]++
-		w.blame(record, detail)
-		w.countRestart()
+		e.blame(record, detail)
+		e.countRestart()
 	}
 	if record.Actor == tracing.Request && record.To == tracing.Preempted && record.Event != "" {
 		r.Counts[Preemptions]++
@@ -223,32 +236,36 @@ func (w *world) Observe(record *tracing.Record) {
 }
 
 // countRestart fails a run that restarts without end, long before its patience ends.
-func (w *world) countRestart() {
+func (e *engine) countRestart() {
 	const mostRestarts = 40 * maxRestarts
-	w.fruitlessRestarts++
-	if w.fruitlessRestarts > mostRestarts {
-		w.fail(fmt.Sprintf("hang: %d restarts brought no token and no ending", mostRestarts), nil)
+	if e.expendable {
+		// It may be retried for ever.
+		return
+	}
+	e.fruitlessRestarts++
+	if e.fruitlessRestarts > mostRestarts {
+		e.fail(fmt.Sprintf("hang: %d restarts brought no token and no ending", mostRestarts), nil)
 	}
 }
 
-func (w *world) countHit(hit *tracing.Admitted) {
+func (e *engine) countHit(hit *tracing.Admitted) {
 	onDevice := false
 	for _, tiers := range hit.Blocks {
 		onDevice = onDevice || tiers[0] > 0
 	}
 	switch {
 	case onDevice && hit.Transfer != 0:
-		w.report.Counts[SplitHits]++
+		e.report.Counts[SplitHits]++
 	case onDevice:
-		w.report.Counts[DeviceHits]++
+		e.report.Counts[DeviceHits]++
 	case hit.Transfer != 0:
-		w.report.Counts[HostHits]++
+		e.report.Counts[HostHits]++
 	}
 }
 
-func (w *world) countMail(message mail.Message) {
+func (e *engine) countMail(message mail.Message) {
 	if _, ok := message.(mail.Cancel); ok {
-		w.report.Counts[CancelledTransfers]++
+		e.report.Counts[CancelledTransfers]++
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"troupe/actors/internal/fleet"
 	"troupe/actors/internal/mail"
 	"troupe/messages"
 	"troupe/tracing"
@@ -20,13 +21,11 @@ type workload struct {
 	progressAt time.Duration
 	// fruitlessRestarts counts the incidents since then.
 	fruitlessRestarts int
-	// sentBeforeLoss is how many requests came before the latest step that was lost.
-	sentBeforeLoss uint64
 	// users still have requests to send.
 	users int
-	// filledPool is set once the last request, which needs every page, has been sent.
-	filledPool bool
-	// served is set once the first start has ended.
+	// filledPools counts the last requests, each of which needs every page of one engine.
+	filledPools int
+	// served is set once every engine's first start has ended.
 	served bool
 }
 
@@ -35,27 +34,40 @@ const (
 	longestPrompt = 320
 )
 
-func (w *world) statusChanged(before tracing.State) {
+func (e *engine) statusChanged(before mail.Status) {
 	switch {
-	case before == tracing.Starting && w.status.State == tracing.Serving:
-		w.served = true
-		w.users = w.setting.Clients
-		for range w.users {
-			w.nextTurn(nil)
+	case e.status.State == tracing.Failed && before.State != tracing.Failed:
+		if !e.mayGiveUp() {
+			e.fail("the engine "+e.status.Cause, nil)
 		}
-		w.scheduleFault()
-	case w.status.State == tracing.Failed:
-		if !w.doomed {
-			w.fail("the engine "+w.status.Cause, nil)
-		}
-		w.report.Counts[GaveUp]++
-		w.stop()
+		e.report.Counts[GaveUp]++
+	case before.Cause != "" && e.status.Cause == "":
+		e.report.Counts[CameBack]++
 	}
+	starting := func(s fleet.Status) bool { return !s.Served && s.Cause == "" }
+	switch {
+	case e.stopping:
+	case e.fleet.Failure() != "":
+		e.stop()
+	case !e.served && !slices.ContainsFunc(e.fleet.Statuses(), starting):
+		e.beginWork()
+	}
+}
+
+func (w *world) beginWork() {
+	w.served = true
+	w.users = w.setting.Clients
+	for range w.users {
+		w.nextTurn(nil)
+	}
+	w.scheduleFault()
 }
 
 func (w *world) stop() {
 	w.stopping = true
-	w.Send(mail.Supervisor, mail.Shutdown{})
+	for _, e := range w.engines {
+		e.Send(mail.Supervisor, mail.Shutdown{})
+	}
 }
 
 // nextTurn sends a user's next request, or ends the run after the last user's.
@@ -93,13 +105,16 @@ func (w *world) drawReply(last *client, prompts, choices int) []*messages.Reques
 		r.Priority = requests[0].Priority
 		r.Sampling.StopTokens = requests[0].Sampling.StopTokens
 	}
+	if w.dice.oneIn(8) {
+		requests[0].Engine = new(w.dice.IntN(len(w.engines)))
+	}
 	if choices > 1 && w.dice.oneIn(4) {
 		requests[0].Sampling.PromptLogprobs.Wanted = true
 	}
 	return requests
 }
 
-// conclude checks that an idle engine holds nothing and can still give one
+// conclude checks that each engine is back, holds nothing, and can still give one
 // request the whole pool.
 func (w *world) conclude() {
 	switch {
@@ -108,16 +123,28 @@ func (w *world) conclude() {
 		// Only a request shows some defects, and the last may have been cancelled.
 		w.users = 1
 		w.submit(&messages.Request{Prompt: w.words(1), MaxTokens: 1})
-	case w.status.State != tracing.Serving || w.state.Transfers > 0:
+	case slices.ContainsFunc(w.engines, (*engine).unsettled):
 		w.clock.after(time.Second, w.conclude)
-	case w.state.Holds > 0:
+	case slices.ContainsFunc(w.engines, func(e *engine) bool { return e.state.Holds > 0 }):
 		w.fail("an idle engine has holds", nil)
-	case !w.filledPool:
-		w.filledPool, w.users = true, 1
-		w.submit(&messages.Request{Prompt: w.words(w.setting.capacity(nil)), MaxTokens: 1})
+	case w.filledPools < len(w.engines):
+		pin := w.filledPools
+		w.filledPools++
+		w.users = 1
+		w.submit(&messages.Request{Prompt: w.words(w.setting.capacity(nil)), MaxTokens: 1, Engine: &pin})
 	default:
 		w.stop()
 	}
+}
+
+// unsettled reports whether the engine is out or recovering, or has a copy or a request's actor left.
+func (e *engine) unsettled() bool {
+	for address := range e.mailboxes {
+		if address.Actor == tracing.Request {
+			return true
+		}
+	}
+	return !e.fleet.Statuses()[e.index].TakesWork || e.status.State != tracing.Serving || e.state.Transfers > 0
 }
 
 func (w *world) words(count int) []int32 {

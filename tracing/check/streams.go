@@ -14,8 +14,10 @@ type stream struct {
 	// delivered counts the tokens that the client was given: by the Delivered records
 	// if there is a sequence, and otherwise by the Advanced records.
 	delivered int
-	// ended is set once the request has its ending.
+	// ended is set once the request has its ending, or has left for another engine.
 	ended bool
+	// joinedAt counts the tokens that the client had when the request came from another engine.
+	joinedAt int
 	// epoch is the newest that the request has been in.
 	epoch uint64
 	evidence
@@ -39,8 +41,11 @@ func (c *Checker) checkStream(record *tracing.Record) *tracing.Violation {
 		return violation
 	}
 	switch detail := record.Detail.(type) {
+	case *tracing.Joined:
+		s.joinedAt = detail.OutputTokens
 	case *tracing.Prompted:
-		s.sequence = &sequence{prompt: detail}
+		s.sequence = &sequence{prompt: detail, picks: slices.Clone(detail.Output)}
+		s.delivered = len(detail.Output)
 	case *tracing.Submitted:
 		s.evidence = evidence{canaries: c.canaries}
 	case *tracing.Advanced:
@@ -49,7 +54,7 @@ func (c *Checker) checkStream(record *tracing.Record) *tracing.Violation {
 		}
 	case *tracing.Delivered:
 		s.delivered += len(detail.Tokens)
-	case *tracing.Ended:
+	case *tracing.Ended, *tracing.Departed:
 		s.ended = true
 	}
 	s.epoch = max(s.epoch, record.Epoch)
@@ -62,7 +67,7 @@ func (c *Checker) checkStream(record *tracing.Record) *tracing.Violation {
 }
 
 func isLast(record *tracing.Record) bool {
-	return record.To == tracing.Finished || record.To == tracing.Failed
+	return record.To == tracing.Finished || record.To == tracing.Failed || record.To == tracing.Moved
 }
 
 func (c *Checker) judgeStream(s *stream, record *tracing.Record) *tracing.Violation {
@@ -74,6 +79,17 @@ func (c *Checker) judgeStream(s *stream, record *tracing.Record) *tracing.Violat
 	case *tracing.Prompted:
 		if s.sequence != nil || s.delivered > 0 {
 			return broken(tokensOnce, request, nil, "request %d changed its prompt", request)
+		}
+	case *tracing.Submitted:
+		// A handover is judged here, since a request whose first records are refused cannot even fail.
+		if s.sequence != nil && len(s.sequence.prompt.Output) != s.joinedAt {
+			return broken(tokensOnce, request, nil, "request %d goes on from token %d after a move, but its client had %d",
+				request, len(s.sequence.prompt.Output), s.joinedAt)
+		}
+	case *tracing.Departed:
+		if s.ended || detail.OutputTokens != s.delivered {
+			return broken(tokensOnce, request, nil, "request %d moved with %d tokens, having delivered %d (ended: %t)",
+				request, detail.OutputTokens, s.delivered, s.ended)
 		}
 	case *tracing.Advanced:
 		if record.Epoch < s.epoch {

@@ -94,6 +94,14 @@ type (
 		// Ending is what the client is told.
 		Ending messages.Ending
 	}
+	// Move says that the request's engine is out, and that another could take it.
+	Move struct {
+		letter
+		// GaveUp is set if waiting is of no use.
+		GaveUp bool
+	}
+	// Depart is the effect that starts the request's next actor, on another engine.
+	Depart struct{ letter }
 	// Deliver is the effect that hands output to the client's stream.
 	Deliver struct {
 		letter

@@ -109,6 +109,20 @@ type (
 		// Incident is the incident's number.
 		Incident uint64
 	}
+	// Overdue says that a recovery is long, if it is still going on.
+	Overdue struct {
+		letter
+		// Incident is the number of the recovery's first.
+		Incident uint64
+	}
+	// GiveUp reports a fault that the supervisor cannot see, and that no restart would mend.
+	GiveUp struct {
+		letter
+		// Cause continues "the engine".
+		Cause string
+	}
+	// Retry lets an engine that has given up start again.
+	Retry struct{ letter }
 	// Shutdown stops the engine.
 	Shutdown struct{ letter }
 )
@@ -166,7 +180,11 @@ type (
 		Pages [messages.Tiers]int
 		// Device names the hardware.
 		Device string
-		// Cause is set once the engine has failed.
+		// Model is as in [Begin]. It is zero until the first cache starts.
+		Model messages.Hash
+		// LongRecovery is set while requests would be better off on another engine.
+		LongRecovery bool
+		// Cause is set once the engine has given up, and until a retry has brought it back.
 		Cause string
 	}
 )

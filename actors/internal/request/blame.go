@@ -52,6 +52,7 @@ func (t *requestState) reach(positions int) {
 	}
 	t.furthest = positions
 	t.suspicion = suspicion{}
+	t.fruitlessMoves = 0
 	if !t.progressReported {
 		t.progressReported = true
 		t.out.Send(mail.Supervisor, mail.Progressed{})

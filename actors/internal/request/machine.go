@@ -17,6 +17,7 @@ import (
 
 const (
 	arrive    tracing.Event = "arrive"
+	join      tracing.Event = "join"
 	admit     tracing.Event = "admit"
 	load      tracing.Event = "load"
 	restored  tracing.Event = "restored"
@@ -31,6 +32,8 @@ const (
 	end       tracing.Event = "end"
 	finish    tracing.Event = "finish"
 	fail      tracing.Event = "fail"
+	move      tracing.Event = "move"
+	moved     tracing.Event = "moved"
 )
 
 var (
@@ -45,6 +48,7 @@ var (
 // mail from the scheduler, whether or not the request kept its blocks.
 var Table = machine.NewTable(tracing.Request, []machine.Rule{
 	{From: machine.From{tracing.New}, Event: arrive, To: tracing.Waiting},
+	{From: machine.From{tracing.New}, Event: join, To: tracing.Recovering},
 	{From: queued, Event: admit, To: tracing.Prefilling},
 	{From: queued, Event: load, To: tracing.Restoring},
 	{From: machine.From{tracing.Restoring, tracing.Recovering}, Event: restored, To: tracing.Prefilling},
@@ -62,6 +66,8 @@ var Table = machine.NewTable(tracing.Request, []machine.Rule{
 	{From: live, Event: end, To: tracing.Draining},
 	{From: machine.From{tracing.Draining}, Event: finish, To: tracing.Finished},
 	{From: machine.From{tracing.Draining}, Event: fail, To: tracing.Failed},
+	{From: live, Event: move, To: tracing.Moving},
+	{From: machine.From{tracing.Moving}, Event: moved, To: tracing.Moved},
 })
 
 // Config is what a request is given when it is made.
@@ -79,6 +85,18 @@ type Config struct {
 	PrefixCaching bool
 	// Poison is the fault that this request causes (fault injection).
 	Poison messages.FaultTarget
+	// Origin says how it came to this engine.
+	Origin
+}
+
+// Origin says how a request came to its engine.
+type Origin struct {
+	// Routed says why that engine was chosen. It is nil if there was no choice.
+	Routed *tracing.Routed
+	// Joined is set if the request comes from an engine, and not from its client.
+	Joined *tracing.Joined
+	// Handover is then what it brings.
+	Handover *Handover
 }
 
 // Machine is one request.
@@ -117,7 +135,8 @@ type requestState struct {
 	submitted bool
 	// leaving is set from a [mail.Leave] until its answer.
 	leaving bool
-	// ending is nil until the request has ended.
+	// ending is nil until the request has ended. It is empty once the request has left for
+	// another engine.
 	ending *messages.Ending
 
 	// steps counts the steps that have computed some of the request.
@@ -127,6 +146,12 @@ type requestState struct {
 	// progressReported is set if the supervisor has been told of an advance since the
 	// last restart.
 	progressReported bool
+
+	// ranHere is set from its first admission on this engine.
+	ranHere bool
+	// fruitlessMoves counts the engines on which it has run since it last got further, and
+	// that it then had to leave.
+	fruitlessMoves int
 
 	// model is from the last Begin.
 	model messages.Hash
@@ -145,10 +170,14 @@ func New(config Config) *Machine {
 	if config.Prompt == nil {
 		config.Prompt = &shared.Prompt{Number: config.Number, Reply: config.Number}
 	}
-	return &Machine{requestState{
+	m := &Machine{requestState{
 		Life:   machine.Life{Table: Table, ID: config.Number, State: tracing.New},
 		Config: &config, stop: config.Request.Stop, constraint: config.Request.Constraint,
 	}}
+	if config.Handover != nil {
+		m.state.takeOver(config.Handover)
+	}
+	return m
 }
 
 // State returns the request's state.
@@ -166,7 +195,7 @@ func (m *Machine) Steps() int { return m.state.steps }
 
 // Step handles one message.
 func (m *Machine) Step(message mail.Message, out *machine.Out) {
-	if m.state.State == tracing.Finished || m.state.State == tracing.Failed {
+	if m.state.retired() {
 		return
 	}
 	next := m.state
@@ -174,6 +203,11 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 	next.handle(message)
 	out.Check()
 	m.state = next
+}
+
+// retired reports whether the request has made its last transition.
+func (t *requestState) retired() bool {
+	return t.State == tracing.Finished || t.State == tracing.Failed || t.State == tracing.Moved
 }
 
 func (t *requestState) handle(message mail.Message) {
@@ -199,6 +233,8 @@ func (t *requestState) handle(message mail.Message) {
 		t.credit(msg.Tokens)
 	case mail.Abort:
 		t.end(msg.Ending)
+	case mail.Move:
+		t.move(msg)
 	case mail.Fault:
 		panic("injected fault in a request")
 	case mail.Crashed:
@@ -239,18 +275,26 @@ func (t *requestState) handleScheduler(message mail.Message) {
 
 func (t *requestState) arrive() {
 	r := &t.Request
-	t.Move(t.out, arrive, &tracing.Arrived{
-		RequestID: r.ID, Choice: r.Sampling.Choice, Choices: r.Choices, At: r.Arrived, Trace: r.Trace,
-		PromptTokens: len(r.Prompt), MaxTokens: r.MaxTokens, Images: len(r.Images),
-		Temperature: r.Sampling.Temperature, TopP: r.Sampling.TopP, Route: r.Route, Constrained: r.Constraint != nil,
-	})
-	t.Note(t.out, &tracing.Prompted{Tokens: r.Prompt, Images: r.Images, Salt: r.CacheSalt})
+	if t.Joined != nil {
+		t.Move(t.out, join, t.Joined)
+	} else {
+		t.Move(t.out, arrive, &tracing.Arrived{
+			RequestID: r.ID, Choice: r.Sampling.Choice, Choices: r.Choices, At: r.Arrived, Trace: r.Trace,
+			PromptTokens: len(r.Prompt), MaxTokens: r.MaxTokens, Images: len(r.Images),
+			Temperature: r.Sampling.Temperature, TopP: r.Sampling.TopP, Route: r.Route, Constrained: r.Constraint != nil,
+		})
+	}
+	t.Note(t.out, &tracing.Prompted{Tokens: r.Prompt, Images: r.Images, Salt: r.CacheSalt, Output: t.output})
+	if t.Routed != nil {
+		t.Note(t.out, t.Routed)
+	}
 	t.out.Send(mail.Supervisor, mail.Join{Request: t.ID})
 }
 
 func (t *requestState) admit(hit tracing.Admitted) {
 	hit.First = !t.admitted
 	t.admitted = true
+	t.ranHere = true
 	t.foundPrefix = hit.DeviceTokens+hit.HostTokens > 0
 	if len(t.output) == 0 && (hit.First || hit.DeviceTokens+hit.HostTokens < t.cachedTokens) {
 		t.cachedTokens = hit.DeviceTokens + hit.HostTokens
@@ -300,9 +344,12 @@ func (t *requestState) retireIfDone() {
 	if t.ending == nil || t.submitted {
 		return
 	}
-	if t.ending.Reason == messages.ReasonError {
+	switch {
+	case t.State == tracing.Moving:
+		t.Move(t.out, moved, nil)
+	case t.ending.Reason == messages.ReasonError:
 		t.Move(t.out, fail, nil)
-	} else {
+	default:
 		t.Move(t.out, finish, nil)
 	}
 	t.out.Send(mail.Supervisor, mail.Gone{Request: t.ID})

@@ -105,8 +105,8 @@ func endingOf(refused messages.Constraint) *messages.Ending {
 
 // credit lets a paused request go on once its client has caught up.
 func (t *requestState) credit(read int) {
-	t.read = read
-	if !t.awaitsCredit || t.ending != nil || len(t.output)-read >= t.CreditTokens {
+	t.read = max(t.read, read)
+	if !t.awaitsCredit || t.ending != nil || len(t.output)-t.read >= t.CreditTokens {
 		return
 	}
 	t.awaitsCredit = false

@@ -66,11 +66,11 @@ func (t *requestState) crashed(msg mail.Crashed) {
 	// After a crash in a replay the request ends first, so the next one is trivial.
 	t.retried = t.retried || replays > 0
 	t.retry(msg.Failure)
-	if t.State == tracing.Finished || t.State == tracing.Failed {
+	if t.retired() {
 		return
 	}
 	switch lost.(type) {
-	case mail.Begin, mail.Left, mail.Interrupted, mail.Read, mail.Abort, mail.Convicted, mail.Acquitted:
+	case mail.Begin, mail.Left, mail.Interrupted, mail.Read, mail.Abort, mail.Move, mail.Convicted, mail.Acquitted:
 		t.handle(lost)
 	}
 }

@@ -23,9 +23,10 @@ type Prompt struct {
 	Reply uint64
 
 	// hashing guards [Prompt.contents].
-	hashing sync.Once
-	// contents has the hashes of the prompt's whole blocks.
-	contents []*tracing.Content
+	hashing sync.Mutex
+	// contents has the hashes of the prompt's whole blocks. Engines have one root for it,
+	// unless their cards lay the weights out differently.
+	contents map[chain.Root][]*tracing.Content
 	// scores is nil until some choice has computed the whole prompt.
 	scores atomic.Pointer[[]messages.Score]
 }
@@ -33,10 +34,15 @@ type Prompt struct {
 // Contents returns the hashes of the whole blocks of the prompt that r has. Only the first choice
 // to ask does the hashing. The caller may append to the result.
 func (p *Prompt) Contents(r *messages.Request, root chain.Root) []*tracing.Content {
-	p.hashing.Do(func() {
-		p.contents = slices.Clip(chain.Extend(nil, chain.Tokens{Prompt: r.Prompt}, r.Images, root))
-	})
-	return p.contents
+	p.hashing.Lock()
+	defer p.hashing.Unlock()
+	if p.contents == nil {
+		p.contents = map[chain.Root][]*tracing.Content{}
+	}
+	if p.contents[root] == nil {
+		p.contents[root] = slices.Clip(chain.Extend(nil, chain.Tokens{Prompt: r.Prompt}, r.Images, root))
+	}
+	return p.contents[root]
 }
 
 // Scored reports whether the prompt has its scores.

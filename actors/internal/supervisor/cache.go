@@ -25,6 +25,7 @@ func (m *Machine) startCache() bool {
 	m.pages[messages.Host] = m.least(func(c child) int { return c.ready.HostPages })
 	// A later keeper must make the same pool: live requests were sized against it.
 	m.Setup.KVBytes = int64(m.pages[messages.Device]) * m.PageBytes
+	m.model = m.hashModel()
 	m.Epoch++
 	m.newEpoch = false
 	m.cache = starting

@@ -108,7 +108,7 @@ func (m *Machine) crashed(msg mail.Crashed) {
 // were dropped. If such a one crashes every time, the actor is abandoned instead.
 func isAwaited(message mail.Message) bool {
 	switch message.(type) {
-	case mail.Halted, mail.CacheHalted, mail.Reaped, mail.Shutdown, mail.Join, mail.ResetCache:
+	case mail.Halted, mail.CacheHalted, mail.Reaped, mail.Shutdown, mail.Join, mail.ResetCache, mail.Retry:
 		return true
 	}
 	return false
@@ -124,10 +124,18 @@ func (m *Machine) open(scope tracing.Scope, failure mail.Failure) {
 	}
 	m.countFruitless()
 	m.incidents++
+	if m.serving() {
+		m.timeRecovery()
+	}
 	m.Move(m.out, incident, &tracing.Incident{
 		Number: m.incidents, Scope: scope, Cause: failure.Cause, Stack: failure.Stack, Violation: failure.Violation,
 		Output: failure.Output,
 	})
+	if m.cause != "" {
+		// This is a retry, and it gets one try.
+		m.giveUp(failure.Cause)
+		return
+	}
 	if m.failures >= m.MaxRestarts {
 		m.giveUp(fmt.Sprintf("gave up after %d failed restarts in a row (--max-restarts); "+
 			"the last failure: %s", m.failures, failure.Cause))
@@ -141,6 +149,15 @@ func (m *Machine) open(scope tracing.Scope, failure mail.Failure) {
 	m.failures++
 }
 
+// condemn gives up at once, whatever the engine is doing.
+func (m *Machine) condemn(cause string) {
+	if m.serving() {
+		m.open(tracing.ScopeEngine, mail.Failure{Cause: "the engine " + cause})
+	}
+	m.giveUp(cause)
+}
+
+// giveUp stops everything. The requests are not told: package fleet moves or ends them.
 func (m *Machine) giveUp(cause string) {
 	if !m.alive() {
 		return
@@ -152,24 +169,16 @@ func (m *Machine) giveUp(cause string) {
 		m.Move(m.out, giveUp, &tracing.Recovered{GaveUp: true})
 	}
 	m.dismantle()
+	m.planRetry()
 }
 
-// dismantle ends every request, and marks everything to be stopped.
+// dismantle marks everything to be stopped.
 func (m *Machine) dismantle() {
 	m.replaceWorkers = true
 	m.newEpoch = true
 	for i := range m.keepers {
 		m.keepers[i].condemned = m.keepers[i].phase != absent
 	}
-	abort := m.abort()
-	m.broadcast(func(uint64) mail.Message { return abort })
-}
-
-func (m *Machine) abort() mail.Abort {
-	if m.cause != "" {
-		return mail.Abort{Ending: messages.Ending{Reason: messages.ReasonError, Cause: "the engine " + m.cause}}
-	}
-	return mail.Abort{Ending: Stopping}
 }
 
 // Stopping is the ending of a request that a shutdown cut short.

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"troupe/actors/internal/machine"
 	"troupe/actors/internal/mail"
@@ -24,6 +25,7 @@ const (
 	serve    tracing.Event = "serve"
 	incident tracing.Event = "incident"
 	giveUp   tracing.Event = "give-up"
+	retry    tracing.Event = "retry"
 	shutdown tracing.Event = "shutdown"
 	reaped   tracing.Event = "all-reaped"
 )
@@ -36,6 +38,7 @@ var Table = machine.NewTable(tracing.Supervisor, []machine.Rule{
 	{From: machine.From{tracing.Starting, tracing.Recovering}, Event: serve, To: tracing.Serving},
 	{From: machine.From{tracing.Serving, tracing.Recovering}, Event: incident, To: tracing.Recovering},
 	{From: machine.From{tracing.Starting, tracing.Recovering}, Event: giveUp, To: tracing.Failed},
+	{From: machine.From{tracing.Failed}, Event: retry, To: tracing.Starting},
 	{From: append(machine.From{tracing.Failed}, live...), Event: shutdown, To: tracing.Stopping},
 	{From: machine.From{tracing.Stopping}, Event: reaped, To: tracing.Stopped},
 })
@@ -48,6 +51,9 @@ type Config struct {
 	PageBytes int64
 	// MaxRestarts is how many restarts in a row may fail.
 	MaxRestarts int
+	// LongRecovery is how long requests wait for a recovery if there are other engines. It
+	// is also the wait before the first retry.
+	LongRecovery time.Duration
 }
 
 // phase is how far a child, the cache or the scheduler is along.
@@ -105,6 +111,8 @@ type Machine struct {
 	pages [messages.Tiers]int
 	// device names the hardware.
 	device string
+	// model is as in [mail.Begin].
+	model messages.Hash
 	// requests has those that have joined and not gone.
 	requests map[uint64]bool
 
@@ -144,8 +152,15 @@ type Machine struct {
 	canaryDue bool
 	// accused are the requests that wait for the next canary.
 	accused []uint64
-	// cause says why the engine gave up, or is empty.
+	// cause says why the engine gave up, until a retry has brought it back.
 	cause string
+
+	// firstIncident is the one that began the latest recovery.
+	firstIncident uint64
+	// longRecovery is as in [mail.Status].
+	longRecovery bool
+	// retries counts those since the engine gave up.
+	retries int
 }
 
 // New returns a supervisor that has started nothing.
@@ -181,6 +196,7 @@ func (m *Machine) step(message mail.Message, out *machine.Out) {
 	if m.State != tracing.Serving && m.State != tracing.Stopped {
 		m.proceed()
 	}
+	m.judgeRecovery()
 	if status := m.status(); status != before {
 		out.Do(status)
 	}
@@ -188,7 +204,8 @@ func (m *Machine) step(message mail.Message, out *machine.Out) {
 
 func (m *Machine) status() mail.Status {
 	return mail.Status{
-		State: m.State, Epoch: m.Epoch, Generation: m.generation, Pages: m.pages, Device: m.device, Cause: m.cause,
+		State: m.State, Epoch: m.Epoch, Generation: m.generation, Pages: m.pages, Device: m.device, Model: m.model,
+		LongRecovery: m.longRecovery, Cause: m.cause,
 	}
 }
 
@@ -237,10 +254,17 @@ func (m *Machine) handle(message mail.Message) {
 		if msg.Incident == m.incidents {
 			m.backingOff = false
 		}
+	case mail.Overdue:
+		m.overdue(msg)
+	case mail.GiveUp:
+		m.condemn(msg.Cause)
+	case mail.Retry:
+		m.retry()
 	case mail.Shutdown:
 		if m.State != tracing.Stopping && m.State != tracing.Stopped {
 			m.Move(m.out, shutdown, nil)
 			m.dismantle()
+			m.broadcast(func(uint64) mail.Message { return mail.Abort{Ending: Stopping} })
 		}
 	case mail.Crashed:
 		m.crashed(msg)
@@ -261,8 +285,8 @@ func (m *Machine) serving() bool { return m.State == tracing.Serving }
 func (m *Machine) join(request uint64) {
 	m.requests[request] = true
 	switch {
-	case !m.alive():
-		m.out.Send(mail.Request(request), m.abort())
+	case m.State == tracing.Stopping || m.State == tracing.Stopped:
+		m.out.Send(mail.Request(request), mail.Abort{Ending: Stopping})
 	case m.scheduler == up:
 		m.out.Send(mail.Request(request), m.beginning())
 	default:
@@ -270,14 +294,17 @@ func (m *Machine) join(request uint64) {
 	}
 }
 
-// beginning tells a request of the present scheduler, and of all that shapes the KV
-// besides its own tokens. A later keeper must have the first one's fingerprint.
-func (m *Machine) beginning() mail.Begin {
+// beginning tells a request of the present scheduler.
+func (m *Machine) beginning() mail.Begin { return mail.Begin{Epoch: m.Epoch, Model: m.model} }
+
+// hashModel covers all that shapes the KV besides a request's own tokens. A later keeper
+// must have the first one's fingerprint.
+func (m *Machine) hashModel() messages.Hash {
 	model := fmt.Appendf(nil, "%s %s %s %t", m.Setup.Compute, m.Setup.KV, m.Setup.Quantization, m.Setup.Deterministic)
 	for _, keeper := range m.firstKeepers {
 		model = append(model, keeper.Fingerprint[:]...)
 	}
-	return mail.Begin{Epoch: m.Epoch, Model: sha256.Sum256(model)}
+	return sha256.Sum256(model)
 }
 
 // broadcast writes to every request, oldest first.

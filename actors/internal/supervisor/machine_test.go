@@ -148,8 +148,8 @@ const twoFruitlessRestarts = `
 
 func TestGivesUpUnlessARequestAdvances(t *testing.T) {
 	play(t, twoFruitlessRestarts+`
-		worker-failed -> failed [incident(worker) request.Abort scheduler.Halt Status]
-		join          -> failed [request.Abort]`)
+		worker-failed -> failed [incident(worker) scheduler.Halt Status]
+		join          -> failed [request.Wait]`)
 	play(t, twoFruitlessRestarts+`
 		progress      -> serving    []
 		worker-failed -> recovering [incident(worker) Status]`)
@@ -161,7 +161,7 @@ func TestOnlyTheLatestRestartEndsASeries(t *testing.T) {
 		worker-failed -> recovering [incident(worker) Status]`)
 	play(t, twoFruitlessRestarts+`
 		resumed-2     -> serving []
-		worker-failed -> failed  [incident(worker) request.Abort scheduler.Halt Status]`)
+		worker-failed -> failed  [incident(worker) scheduler.Halt Status]`)
 }
 
 func TestPassedCanaryConvictsAndEndsASeries(t *testing.T) {
@@ -215,7 +215,7 @@ func TestOwnCrashLosesNoMessage(t *testing.T) {
 	play(t, `
 		crash-join -> recovering [incident(engine) request.Begin scheduler.Halt Status]`)
 	play(t, `
-		crash-effect -> failed [incident(engine) request.Abort StopScheduler request.Interrupted StopCache worker.Stop Status]`)
+		crash-effect -> failed [incident(engine) StopScheduler request.Interrupted StopCache worker.Stop Status]`)
 }
 
 // thirdCrash is the word of the third crash in a row on one message.
@@ -231,9 +231,9 @@ func TestNoAwaitedMessageIsDroppedAfterThreeCrashes(t *testing.T) {
 	crashing["late-join"] = thirdCrash("join")
 	crashing["reset"] = thirdCrash("reset")
 	script.Play(t, newSupervisor(), crashing, started+`
-		halted        -> failed   [incident(engine) request.Abort StopScheduler request.Interrupted cache.Halt worker.Stop Status]
+		halted        -> failed   [incident(engine) StopScheduler request.Interrupted cache.Halt worker.Stop Status]
 		cache-halted  -> failed   [StopCache]
-		late-join     -> failed   [request.Abort]
+		late-join     -> failed   [request.Wait]
 		reset         -> failed   [distrust(all) Acknowledge]
 		shutdown      -> stopping [request.Abort Status]
 		worker-reaped -> stopping [keeper.Stop]
@@ -243,7 +243,7 @@ func TestNoAwaitedMessageIsDroppedAfterThreeCrashes(t *testing.T) {
 func TestGivesUpOnAChildThatCannotBeKilled(t *testing.T) {
 	play(t, `
 		worker-failed -> recovering [incident(worker) Status]
-		stuck         -> failed     [request.Abort scheduler.Halt Status]`)
+		stuck         -> failed     [scheduler.Halt Status]`)
 }
 
 func TestShutdownReapsWorkersBeforeKeepers(t *testing.T) {

@@ -105,7 +105,7 @@ func (a *actor) reach(point Point) {
 // qualifies because the last thing that sending does is to put it in the mailbox.
 func repeatable(effect machine.Envelope) bool {
 	switch effect.Message.(type) {
-	case mail.Retire, mail.Kill, mail.Status, mail.Loading, mail.Reloading, mail.StopScheduler, mail.StopCache, mail.Acknowledge:
+	case mail.Retire, mail.Depart, mail.Kill, mail.Status, mail.Loading, mail.Reloading, mail.StopScheduler, mail.StopCache, mail.Acknowledge:
 		return true
 	}
 	return effect.To != mail.Address{}

@@ -60,6 +60,8 @@ type Client interface {
 	Observe(m *request.Machine)
 	// Deliver takes some output.
 	Deliver(output messages.Output)
+	// Depart says that the request goes on elsewhere, from a handover. It may come twice.
+	Depart(handover *request.Handover)
 	// Retire says that the request holds nothing and its actor is gone. It may come twice.
 	Retire()
 }

@@ -17,7 +17,9 @@ func (t *Tree) supervisor() role {
 	// kv is the latest cache, which the next scheduler borrows.
 	var kv *cache.Machine
 	return role{
-		machine: supervisor.New(supervisor.Config{Setup: t.Setup, PageBytes: t.Layout.PageBytes, MaxRestarts: t.MaxRestarts}),
+		machine: supervisor.New(supervisor.Config{
+			Setup: t.Setup, PageBytes: t.Layout.PageBytes, MaxRestarts: t.MaxRestarts, LongRecovery: t.LongRecovery,
+		}),
 		do: func(effect mail.Message) {
 			switch effect := effect.(type) {
 			case mail.StartCache:
@@ -88,6 +90,8 @@ type Choice struct {
 	Prompt *shared.Prompt
 	// Poison is the fault that this request causes (fault injection).
 	Poison messages.FaultTarget
+	// Origin says how it came to this engine.
+	request.Origin
 }
 
 // lostEnding stands in for an ending that was lost, perhaps with the last tokens.
@@ -97,7 +101,7 @@ var lostEnding = messages.Ending{Reason: messages.ReasonError, Cause: "the reque
 func (t *Tree) Submit(choice Choice, client Client) {
 	m := request.New(request.Config{
 		Number: choice.Number, Request: choice.Request, Prompt: choice.Prompt, Poison: choice.Poison,
-		CreditTokens: t.CreditTokens, PrefixCaching: t.PrefixCaching,
+		CreditTokens: t.CreditTokens, PrefixCaching: t.PrefixCaching, Origin: choice.Origin,
 	})
 	t.spawn(mail.Request(choice.Number), role{
 		machine: m,
@@ -106,6 +110,8 @@ func (t *Tree) Submit(choice Choice, client Client) {
 			switch effect := effect.(type) {
 			case mail.Deliver:
 				client.Deliver(effect.Output)
+			case mail.Depart:
+				client.Depart(m.Handover())
 			case mail.Retire:
 				client.Retire()
 			}

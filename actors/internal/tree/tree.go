@@ -27,6 +27,8 @@ type Config struct {
 	WorkerTimeout time.Duration
 	// MaxRestarts is how many restarts in a row may fail.
 	MaxRestarts int
+	// LongRecovery is how long requests wait for a recovery if there are other engines.
+	LongRecovery time.Duration
 	// CreditTokens is how far a request may run ahead of its client.
 	CreditTokens int
 	// Overlap is set if the workers take a step while another runs.

@@ -12,6 +12,11 @@ const foreignHit = "invariant 6 (a hit is valid in every group) is broken: forei
 
 var hashWithoutImages = edit{"chain/chain.go", "		data = binary.LittleEndian.AppendUint64(", "if PLANTED { continue }\n		data = binary.LittleEndian.AppendUint64("}
 
+var tokenLeftBehind = edit{
+	"request/move.go", "	h.suspicion.accusation = \"\"\n",
+	"if PLANTED && len(h.output) > 0 { h.output = slices.Clip(h.output[:len(h.output)-1]) }\n	h.suspicion.accusation = \"\"\n",
+}
+
 var storesAreTrusted = edit{"cache/transfer.go", "isStore && len(c.steps) > 0", "isStore && len(c.steps) > 0 && !PLANTED"}
 
 // Bugs has every planted bug.
@@ -36,6 +41,11 @@ var engineBugs = []Bug{
 		{"blockgroup/transfer.go", "	g := t.group\n", "t.HoldLate()\ng := t.group\n"},
 		{"cache/admit.go", "	c.markPoints(s, longest)", "s.tables[0].HoldLate()\nc.markPoints(s, longest)"},
 		{"cache/adopt.go", "	c.parked[running.Request] =", "s.tables[0].HoldLate()\nc.parked[running.Request] ="},
+	}},
+	{"a move delivers a token twice", breaks(10), []edit{tokenLeftBehind}},
+	{"a move delivers a token twice, with the checker blind to it", "wrong output", []edit{
+		{"request/move.go", "	t.stop = h.stop\n", "if PLANTED && len(t.output) > 0 { t.output = slices.Clip(t.output[:len(t.output)-1]) }\n	t.stop = h.stop\n"},
+		{"../../tracing/check/streams.go", "!= s.joinedAt {", "!= s.joinedAt && !PLANTED {"},
 	}},
 	{"a freed page is lost", breaks(1), []edit{
 		{"blockgroup/block.go", "	g.move(b, action, tracing.Owner{}, tracing.Free)", `
