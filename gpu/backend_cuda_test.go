@@ -55,21 +55,30 @@ type profiler interface {
 
 type profiledDevice struct {
 	profiler
+	// steps counts those that have ended.
 	steps int
-	stop  func() (map[string]driver.Cost, error)
+	// stop is nil unless the present step is being profiled.
+	stop func() (map[string]driver.Cost, error)
 }
 
 func (d *profiledDevice) Upload(dst ops.Addr, data []byte) {
-	if d.steps++; d.steps%2 == 0 {
+	if d.steps%2 == 1 && d.stop == nil {
 		d.stop = d.Profile()
 	}
 	d.profiler.Upload(dst, data)
 }
 
-func (d *profiledDevice) Download(dst []byte, src ops.Addr) error {
-	if err := d.profiler.Download(dst, src); err != nil || d.steps%2 != 0 {
-		return err
+func (d *profiledDevice) QueueDownload(dst []byte, src ops.Addr) (wait func() error) {
+	d.steps++
+	err := d.Download(dst, src)
+	if err == nil && d.stop != nil {
+		err = d.printCosts()
+		d.stop = nil
 	}
+	return func() error { return err }
+}
+
+func (d *profiledDevice) printCosts() error {
 	costs, err := d.stop()
 	for _, name := range slices.SortedFunc(maps.Keys(costs), func(a, b string) int { return cmp.Compare(costs[b].Time, costs[a].Time) }) {
 		calls, seconds := costs[name].Calls, costs[name].Time.Seconds()

@@ -11,7 +11,7 @@ import (
 // chainedRow follows a row that has not reported, and has pages for its whole range.
 func (r *rig) chainedRow(q *request, before messages.Row, drafts int) messages.Row {
 	row := messages.Row{
-		Request: q.id, Slot: q.slot, Chained: true, Sample: true, Drafts: drafts,
+		Request: q.id, Slot: q.slot, Chained: true, Sample: true, Drafts: drafts, MasksFollow: q.mask != nil,
 		Position: before.Position + before.Count() - before.Drafts, Spread: before.Spread + before.Drafts,
 	}
 	r.extendTables(q, &row)
@@ -23,6 +23,26 @@ func (r *rig) sendStep(rows ...messages.Row) {
 	r.serial++
 	for _, worker := range r.workers {
 		worker.send(&messages.Step{ID: r.serial, Rows: rows, DraftTokens: r.setup.DraftTokens})
+	}
+}
+
+// sendMasks follows the oldest step with the masks of its requests. Those whose output
+// has as many tokens as a multiple of three get none for their drafts.
+func (r *rig) sendMasks(step uint64, requests []*request) {
+	frame := &messages.Masks{Step: step}
+	for slot, q := range requests {
+		if q.mask == nil {
+			continue
+		}
+		row := messages.RowMasks{Row: slot, Position: len(q.prompt) + len(q.output) - 1}
+		for i := 0; i == 0 || i <= len(q.drafts) && len(q.output)%3 != 0; i++ {
+			row.Masks = append(row.Masks, len(frame.Distinct))
+			frame.Distinct = append(frame.Distinct, q.mask(slices.Concat(q.output, q.drafts[:i])))
+		}
+		frame.Rows = append(frame.Rows, row)
+	}
+	for _, worker := range r.workers {
+		worker.send(frame)
 	}
 }
 
@@ -38,7 +58,7 @@ func (r *rig) awaitStep() *messages.StepDone {
 	return first
 }
 
-// generateChained sends every step at once: the prompts, and then only chained rows.
+// generateChained keeps two steps in flight: the prompts, and then only chained rows.
 // It returns the steps' checksums.
 func (r *rig) generateChained(steps int, requests ...*request) (checksums []uint32) {
 	rows := make([]messages.Row, len(requests))
@@ -60,6 +80,9 @@ func (r *rig) generateChained(steps int, requests ...*request) (checksums []uint
 		for slot, q := range requests {
 			q.apply(messages.Row{}, done.Rows[slot])
 		}
+		if step < steps && slices.ContainsFunc(rows, func(row messages.Row) bool { return row.MasksFollow }) {
+			r.sendMasks(r.serial, requests)
+		}
 	}
 	return checksums
 }
@@ -80,7 +103,17 @@ func chainedCases(vision *messages.Vision, prompt, plain []int32, maxTokens int)
 	}
 	pictured := newRequest(randomTokens(1, 12), greedy, maxTokens)
 	pictured.images = []messages.Image{withImage(pictured.prompt, vision, 3, 2, 2)}
-	return append(requests, pictured)
+	masked := newRequest(prompt, greedy, maxTokens)
+	masked.mask = everyFourthIsOdd
+	return append(requests, pictured, masked)
+}
+
+// everyFourthIsOdd is a grammar for the small model's vocabulary.
+func everyFourthIsOdd(output []int32) messages.Mask {
+	if len(output)%4 != 3 {
+		return nil
+	}
+	return slices.Repeat(messages.Mask{0xAA}, 2048/8)
 }
 
 func TestChainedRowsHaveTheBitsOfUnchainedOnes(t *testing.T) {
@@ -93,12 +126,18 @@ func TestChainedRowsHaveTheBitsOfUnchainedOnes(t *testing.T) {
 				setup = withDrafter(setup, miniDrafterDir, c.drafts)
 			}
 			setup.AsyncScheduling = true
-			r := newRig(t, setup)
+			// With graphs, a forward pass is queued before the step ahead of it is collected.
+			graphs, replays := countReplays(t)
+			r := newRig(t, setup, graphs)
 			plain := newRequest(prompt, greedy, 6)
 			r.generate(256, plain)
 
 			got := chainedCases(r.model.Vision, prompt, plain.output, steps*(1+c.drafts))
+			before := replays()
 			checksums := r.generateChained(steps, got...)
+			if replays() == before {
+				t.Error("no graph was replayed")
+			}
 			want := chainedCases(r.model.Vision, prompt, plain.output, 0)
 			for i := range want {
 				want[i].maxTokens = len(got[i].output)
@@ -118,6 +157,63 @@ func TestChainedRowsHaveTheBitsOfUnchainedOnes(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Scores of the whole vocabulary cut a step into rounds, so that the host must fill in
+// chained rows. Bans of most of it make the picks of one round go in turns.
+func TestChainedStepsThatOverflowTheBuffersKeepTheirBits(t *testing.T) {
+	const steps, drafts, vocabulary = 4, 8, 2048
+	setup := withDrafter(setupFor(miniDir, 1), miniDrafterDir, drafts)
+	setup.AsyncScheduling = true
+	setup.MaxStepRows = 64
+	setup.MaxStepTokens = 1024
+	r := newRig(t, setup)
+	banned := make([]int32, vocabulary-8)
+	for i := range banned {
+		banned[i] = int32(i)
+	}
+	for _, c := range map[string]struct {
+		rows   int
+		change func(*messages.Sampling)
+	}{
+		"rounds": {12, func(s *messages.Sampling) { s.Logprobs.Top = vocabulary }},
+		"turns":  {64, func(s *messages.Sampling) { s.StopTokens, s.MinTokens = banned, 100 }},
+	} {
+		sampling := greedy
+		c.change(&sampling)
+		got := make([]*request, c.rows)
+		for i := range got {
+			got[i] = newRequest([]int32{2, int32(100 + i)}, sampling, 100)
+		}
+		r.generateChained(steps, got...)
+		for _, q := range []*request{got[0], got[c.rows/2], got[c.rows-1]} {
+			want := newRequest(q.prompt, sampling, len(q.output))
+			r.generate(256, want)
+			sameAnswer(t, q, want)
+		}
+	}
+}
+
+func TestRowWhoseMasksAreLateSamplesNothing(t *testing.T) {
+	setup := setupFor(miniDir, 1)
+	setup.AsyncScheduling = true
+	r := newRig(t, setup)
+	prompt := answerNamed("recall-8").Prompt
+	late, plain, want := newRequest(prompt, greedy, 6), newRequest(prompt, greedy, 6), newRequest(prompt, greedy, 6)
+	late.mask = everyFourthIsOdd
+	want.mask = everyFourthIsOdd
+	plain.slot = 1
+	rows := []messages.Row{r.row(late, len(prompt)), r.row(plain, len(prompt))}
+	r.sendStep(rows...)
+	r.sendStep(r.chainedRow(late, rows[0], 0), r.chainedRow(plain, rows[1], 0))
+	late.apply(rows[0], r.awaitStep().Rows[0])
+	r.sendMasks(r.serial, nil)
+	if results := r.awaitStep().Rows; len(results[0].Tokens) != 0 || len(results[1].Tokens) != 1 {
+		t.Fatalf("the late row and the other gave %+v", results)
+	}
+	r.generate(256, late)
+	r.generate(256, want)
+	sameAnswer(t, late, want)
 }
 
 // The front blames the oldest step that has not reported, so a report must not be

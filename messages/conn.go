@@ -28,6 +28,7 @@ func (*Ping) frame()        {}
 func (*Pong) frame()        {}
 func (*Failure) frame()     {}
 func (*Step) frame()        {}
+func (*Masks) frame()       {}
 func (*StepDone) frame()    {}
 func (*Copy) frame()        {}
 func (*CopyDone) frame()    {}
@@ -35,7 +36,7 @@ func (*CopyDone) frame()    {}
 // frames has one of each kind.
 var frames = []Frame{
 	&StartKeeper{}, &Progress{}, &KeeperReady{}, &Pin{}, &HostReady{}, &StartWorker{}, &WorkerReady{},
-	&Ping{}, &Pong{}, &Failure{}, &Step{}, &StepDone{}, &Copy{}, &CopyDone{},
+	&Ping{}, &Pong{}, &Failure{}, &Step{}, &Masks{}, &StepDone{}, &Copy{}, &CopyDone{},
 }
 
 func init() {

@@ -36,6 +36,16 @@ func (s *Step) Tokens() int {
 	return tokens
 }
 
+// AwaitsMasks reports whether the step cannot sample until its [Masks] have come.
+func (s *Step) AwaitsMasks() bool {
+	for i := range s.Rows {
+		if s.Rows[i].MasksFollow {
+			return true
+		}
+	}
+	return false
+}
+
 // Row is one request's part of a step.
 type Row struct {
 	// Request is the engine's number for the request.
@@ -71,6 +81,9 @@ type Row struct {
 	Chained bool
 	// Spread is how far after Position a chained row may begin.
 	Spread int
+	// MasksFollow is set on a chained row whose request has a grammar. Its masks depend
+	// on the step before, so they come in a frame of their own: see [Masks].
+	MasksFollow bool
 }
 
 // Count returns the most positions that the row computes.

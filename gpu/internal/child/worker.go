@@ -102,32 +102,17 @@ func (w *worker) serve() error {
 	if counter, counts := w.device.(ops.LoopCounter); counts {
 		go w.reportLoops(counter, counter.Loops())
 	}
-	report := func(done *messages.StepDone) { w.send(done) }
+	p := &pipeline{worker: w, report: func(done *messages.StepDone) { w.send(done) }}
+	if polls {
+		p.patience = messages.PollMargin
+	}
 	if w.start.Setup.AsyncScheduling {
 		var flush func()
-		report, flush = w.reportInBackground()
+		p.report, flush = w.reportInBackground()
 		defer flush()
+		p.queuesAhead = offloads
 	}
-	var patience time.Duration
-	for {
-		frame := w.poll(patience).frame
-		patience = 0
-		switch frame := frame.(type) {
-		case *messages.Step:
-			if polls {
-				patience = messages.PollMargin
-			}
-			done, err := w.step(frame)
-			if err != nil {
-				return err
-			}
-			report(done)
-		case *messages.Ping:
-			w.send(&messages.Pong{Number: frame.Number})
-		default:
-			return w.unexpected(frame)
-		}
-	}
+	return p.serve()
 }
 
 // reportLoops tells the front that steps are advancing, until the worker ends. A
@@ -145,21 +130,4 @@ func (w *worker) reportLoops(counter ops.LoopCounter, reported uint64) {
 			w.send(&messages.Progress{Stage: "computing a step", Loops: loops})
 		}
 	}
-}
-
-func (w *worker) step(step *messages.Step) (*messages.StepDone, error) {
-	began := time.Now()
-	results, err := w.runner.Step(step)
-	if err != nil {
-		return nil, err
-	}
-	now := time.Now()
-	done := &messages.StepDone{ID: step.ID, Epoch: step.Epoch, Generation: step.Generation, Elapsed: now.Sub(began), Finished: now}
-	if w.start.Rank == 0 {
-		done.Rows = results
-	}
-	if w.start.Setup.AsyncScheduling {
-		done.Checksum = checksum(results)
-	}
-	return done, nil
 }

@@ -70,6 +70,11 @@ func (d *device) Download(dst []byte, src ops.Addr) error {
 	return d.failure
 }
 
+func (d *device) QueueDownload(dst []byte, src ops.Addr) (wait func() error) {
+	err := d.Download(dst, src)
+	return func() error { return err }
+}
+
 func (d *device) Fault() {
 	d.fail(&ops.Fault{Cause: "a kernel failed", Damage: messages.DamageDevice})
 }

@@ -189,3 +189,25 @@ func (*device) Accept(a ops.Acceptance) {
 		*record[int32](a.Tokens, i), *record[int32](a.Rows, i), *record[int32](a.Positions, i) = token, last.Row, last.Position
 	}
 }
+
+func (*device) Chain(c ops.Chaining) {
+	for s := range c.Sequences.Rows {
+		link := int(*record[int32](c.Links, s))
+		if link == ops.None {
+			continue
+		}
+		sequence := record[ops.Sequence](c.Sequences, s)
+		first := *record[int32](c.PickedPositions, link) + 1
+		for i := range sequence.Rows {
+			token := record[int32](c.PickedTokens, link)
+			if i > 0 {
+				token = record[int32](c.Drafts.ColRange(link, 1), int(i-1))
+			}
+			row := int(sequence.FirstRow + i)
+			*record[int32](c.Tokens, row) = *token
+			*record[int32](c.Positions, row) = first + i
+			*record[int32](c.LastKeys, row) = first + i
+		}
+		sequence.Keys = first + sequence.Rows
+	}
+}

@@ -8,24 +8,37 @@ import (
 	"troupe/gpu/internal/ops"
 )
 
-const stagingBytes = 4 << 20
+const stagingBytes = 16 << 20
 
 // staging is pinned memory through which a step's inputs and results pass. A
 // kernel moves them, so they never queue behind the keeper's page copies on the
-// card's copy engines. It empties at each Download.
+// card's copy engines.
+//
+// Its halves take turns, and each turn ends with a download. That download is
+// awaited before the next is queued, so a half is free when its turn comes again.
 type staging struct {
+	// memory has both halves.
 	memory []byte
-	used   int
+	// half is the one in use, 0 or 1.
+	half int
+	// used counts the bytes of it that are taken.
+	used int
 }
 
 // take returns nil if there is no room.
 func (s *staging) take(bytes int) []byte {
-	if bytes == 0 || s.used+bytes > len(s.memory) {
+	halfBytes := len(s.memory) / 2
+	if bytes == 0 || s.used+bytes > halfBytes {
 		return nil
 	}
-	taken := s.memory[s.used:][:bytes]
+	taken := s.memory[s.half*halfBytes+s.used:][:bytes]
 	s.used += int(ops.Align(int64(bytes)))
 	return taken
+}
+
+func (s *staging) endTurn() {
+	s.half = 1 - s.half
+	s.used = 0
 }
 
 func byteRow(address ops.Addr, bytes int) ops.Tensor { return ops.Dense(address, 1, bytes, ops.FP8) }
@@ -45,18 +58,30 @@ func (d *device) Upload(dst ops.Addr, data []byte) {
 }
 
 func (d *device) Download(dst []byte, src ops.Addr) error {
+	return d.download(dst, src, func() func() error { return d.stream.Wait })()
+}
+
+func (d *device) QueueDownload(dst []byte, src ops.Addr) (wait func() error) {
+	return d.download(dst, src, d.stream.Fence)
+}
+
+// download queues the copy, and then calls fence for a way to wait for it.
+func (d *device) download(dst []byte, src ops.Addr, fence func() (wait func() error)) (wait func() error) {
 	staged := d.staging.take(len(dst))
 	if staged == nil {
 		d.stream.Download(dst, driver.Ptr(src))
 	} else {
 		d.Copy(stagedRow(staged), byteRow(src, len(dst)))
 	}
-	if err := d.stream.Wait(); err != nil {
-		return d.gpu.Explain(err)
+	d.staging.endTurn()
+	arrived := fence()
+	return func() error {
+		if err := arrived(); err != nil {
+			return d.gpu.Explain(err)
+		}
+		copy(dst, staged)
+		return nil
 	}
-	copy(dst, staged)
-	d.staging.used = 0
-	return nil
 }
 
 func (d *device) AllReduce(x ops.Tensor) { d.ranks.Sum(x) }

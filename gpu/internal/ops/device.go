@@ -16,6 +16,10 @@ type Device interface {
 	// Download waits for everything given so far, fills dst (which may be empty)
 	// and returns the first failure of any call. A *Fault says what it spoiled.
 	Download(dst []byte, src Addr) error
+	// QueueDownload is Download in two parts. The function that it returns waits only
+	// for what was given before it, and fills dst. Any goroutine may call that, once,
+	// while more ops are given. It must have returned before the next download.
+	QueueDownload(dst []byte, src Addr) (wait func() error)
 	// Fault makes the device fault as a bad kernel would.
 	Fault()
 	// Close releases everything that the device allocated or mapped.
@@ -97,6 +101,8 @@ type Math interface {
 	Sample(s Sampling)
 	// Accept finds where each sequence goes on after its drafts are verified.
 	Accept(a Acceptance)
+	// Chain gives sequences the tokens that the round before picked for them.
+	Chain(c Chaining)
 	// Argmax sets dst[r], I32 [rows, 1], to the lowest index of the largest of
 	// the F32 logits[r]. With NaN among them it is still some valid index.
 	Argmax(dst, logits Tensor)

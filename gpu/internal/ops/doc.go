@@ -21,5 +21,5 @@
 //
 // Whatever differs between two decode steps of one shape is in device memory.
 // The Go values that ops receive are the same for both, so a Capturer can
-// record a whole round once and replay it.
+// record each half of a round once and replay it.
 package ops

@@ -106,6 +106,22 @@ type Acceptance struct {
 	Tokens, Rows, Positions Tensor
 }
 
+// Chaining fills in each sequence s for which l = Links[s] is not None, from
+// sequence l of the round before. Its first row gets the token PickedTokens[l] at
+// the position PickedPositions[l]+1, and row i gets Drafts[i-1][l] at i positions
+// after that. A row's last key is its position, and the sequence's Keys end with
+// its last row.
+type Chaining struct {
+	// Sequences is as in [Batch], and Links is dense I32 [sequences, 1].
+	Sequences, Links Tensor
+	// Tokens, Positions and LastKeys are dense I32 [rows, 1].
+	Tokens, Positions, LastKeys Tensor
+	// PickedTokens and PickedPositions are the results of that round's [Acceptance].
+	PickedTokens, PickedPositions Tensor
+	// Drafts is I32 [drafts, that round's sequences].
+	Drafts Tensor
+}
+
 // golden is 2⁶⁴ over the golden ratio, the step of SplitMix64.
 const golden = 0x9E3779B97F4A7C15
 

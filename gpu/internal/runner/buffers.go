@@ -40,7 +40,7 @@ func host[T any](b *buffer, t ops.Tensor) []T {
 	return ops.SliceOf[T](ops.BytesOf(b.words)[t.Addr-b.base:][:t.Bytes()])
 }
 
-// inputs is a round's arrays and then its heap.
+// inputs is what one half of a round reads: its arrays and then its heap.
 type inputs struct {
 	buffer
 	heapStart int
@@ -48,23 +48,46 @@ type inputs struct {
 	overflowed bool
 }
 
-// inputArrays are the inputs whose size depends only on the shape.
-type inputArrays struct {
+// emptyHeap leaves only the arrays, which take so many words.
+func (in *inputs) emptyHeap(arrayWords int) {
+	in.words = in.words[:arrayWords]
+	in.heapStart = arrayWords
+	in.overflowed = false
+}
+
+func (in *inputs) upload(device ops.Device) { device.Upload(in.base, ops.BytesOf(in.words)) }
+
+// forwardArrays are the inputs of a forward pass whose size depends only on the shape.
+// The heap after them has the page tables.
+type forwardArrays struct {
 	cursor
 	// These have an entry for each token.
 	tokens, positions, owners, lastWindowKeys ops.Tensor
 	// These have one for each sequence.
-	sequences, draftSequences, draftOwners ops.Tensor
+	sequences, links ops.Tensor
+}
+
+func (r *Runner) forwardArrays(s shape) (a forwardArrays) {
+	a.base = r.forwardInputs.base
+	a.tokens, a.positions = a.next(s.tokens, 1), a.next(s.tokens, 1)
+	a.owners, a.lastWindowKeys = a.next(s.tokens, 1), a.next(s.tokens, 1)
+	a.sequences, a.links = a.next(s.sequences, ops.SequenceWords), a.next(s.sequences, 1)
+	return a
+}
+
+// samplingArrays are the same for sampling and drafting. The heap after them has the
+// masks, biases and edits.
+type samplingArrays struct {
+	cursor
+	// These have an entry for each sequence.
+	draftSequences, draftOwners ops.Tensor
 	// These have one for each pick.
 	picks, pickRows ops.Tensor
 }
 
-func (in *inputs) arrays(s shape) (a inputArrays) {
-	a.base = in.base
-	a.tokens, a.positions = a.next(s.tokens, 1), a.next(s.tokens, 1)
-	a.owners, a.lastWindowKeys = a.next(s.tokens, 1), a.next(s.tokens, 1)
-	a.sequences, a.draftSequences = a.next(s.sequences, ops.SequenceWords), a.next(s.sequences, ops.SequenceWords)
-	a.draftOwners = a.next(s.sequences, 1)
+func (r *Runner) samplingArrays(s shape) (a samplingArrays) {
+	a.base = r.samplingInputs.base
+	a.draftSequences, a.draftOwners = a.next(s.sequences, ops.SequenceWords), a.next(s.sequences, 1)
 	a.picks, a.pickRows = a.next(s.picks, ops.PickWords), a.next(s.picks, 1)
 	return a
 }
@@ -88,35 +111,63 @@ func push[T any](in *inputs, values []T, leastWords int) (int32, []T) {
 type outputs struct {
 	buffer
 	candidates, maxCandidates int
+	// round is the number of the round whose outputs the device has, or 0 for none.
+	round uint64
+	// shape is that round's.
+	shape shape
 }
 
 type outputArrays struct {
 	cursor
 	outcomes ops.Tensor
-	// drafts has an array for each draft position, with an entry for each sequence.
-	drafts []ops.Tensor
+	// These are the results of [ops.Acceptance].
+	pickedTokens, pickedRows, pickedPositions ops.Tensor
+	// drafts has a row for each draft position, with an entry for each sequence.
+	drafts ops.Tensor
 }
 
 func (out *outputs) arrays(s shape) (a outputArrays) {
 	a.base = out.base
 	a.outcomes = a.next(s.picks, ops.OutcomeWords)
-	for range s.drafts {
-		a.drafts = append(a.drafts, a.next(s.sequences, 1))
-	}
+	a.pickedTokens = a.next(s.sequences, 1)
+	a.pickedRows = a.next(s.sequences, 1)
+	a.pickedPositions = a.next(s.sequences, 1)
+	a.drafts = a.next(s.drafts, alignedWords(s.sequences))
 	return a
+}
+
+// draftColumns returns each row of the drafts as an I32 [sequences, 1].
+func (a outputArrays) draftColumns() []ops.Tensor {
+	columns := make([]ops.Tensor, a.drafts.Rows)
+	for i := range columns {
+		columns[i] = ops.Dense(a.drafts.RowRange(i, 1).Addr, a.pickedTokens.Rows, 1, ops.I32)
+	}
+	return columns
+}
+
+// candidatesFor returns how many candidates one pick needs.
+func candidatesFor(scoring messages.Scoring, vocabulary int) int {
+	if !scoring.Wanted {
+		return 0
+	}
+	return min(max(scoring.Top, 0), vocabulary)
 }
 
 // reserve gives a pick room for the scores that its request wants.
 func (out *outputs) reserve(pick *ops.Pick, scoring messages.Scoring, vocabulary int) {
 	if scoring.Wanted {
-		pick.Top, pick.FirstCandidate = int32(min(max(scoring.Top, 0), vocabulary)), int32(out.candidates)
+		pick.Top, pick.FirstCandidate = int32(candidatesFor(scoring, vocabulary)), int32(out.candidates)
 		out.candidates += int(pick.Top)
 	}
 }
 
-// download waits for the device, and returns the outcomes and the candidates.
-func (out *outputs) download(device ops.Device, a outputArrays) ([]ops.Outcome, []messages.Candidate, error) {
+// queueDownload returns a function that waits until the host has its copy.
+func (out *outputs) queueDownload(device ops.Device, a outputArrays) (wait func() error) {
 	out.words = append(out.words[:0], make([]int32, a.used+out.candidates*candidateWords)...)
-	err := device.Download(ops.BytesOf(out.words), out.base)
-	return host[ops.Outcome](&out.buffer, a.outcomes), ops.SliceOf[messages.Candidate](ops.BytesOf(out.words[a.used:])), err
+	return device.QueueDownload(ops.BytesOf(out.words), out.base)
+}
+
+// downloaded returns the host's copy of the outcomes and the candidates.
+func (out *outputs) downloaded(a outputArrays) ([]ops.Outcome, []messages.Candidate) {
+	return host[ops.Outcome](&out.buffer, a.outcomes), ops.SliceOf[messages.Candidate](ops.BytesOf(out.words[a.used:]))
 }

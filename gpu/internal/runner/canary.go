@@ -10,7 +10,7 @@ import (
 )
 
 // A canary is a step of made-up tokens that must give finite logits. It goes
-// through [Runner.Step] like any other, but has slots of its own, and writes only
+// through [Runner.Run] like any other, but has slots of its own, and writes only
 // the pages that the keeper reserves past the end of the pool. Those hold a single
 // block, which every entry of its page tables names. So positions overwrite each
 // other's KV, which leaves the picks meaningless but the numbers finite.
@@ -58,7 +58,7 @@ func (r *Runner) canary(rows []messages.Row) error {
 	r.poolPages += CanaryPages(r.model.Info.Layout)
 
 	step := &messages.Step{Rows: rows, DraftTokens: r.setup.DraftTokens}
-	results, err := r.Step(step)
+	results, err := r.Run(step)
 	if err != nil {
 		return fmt.Errorf("a canary step of %d tokens failed: %w", step.Tokens(), err)
 	}

@@ -25,6 +25,7 @@ func (idle) AllReduce(ops.Tensor)                                               
 func (idle) AllGather(_, _ ops.Tensor)                                                 {}
 func (idle) Sample(ops.Sampling)                                                       {}
 func (idle) Accept(ops.Acceptance)                                                     {}
+func (idle) Chain(ops.Chaining)                                                        {}
 func (idle) Argmax(_, _ ops.Tensor)                                                    {}
 func (idle) ArgmaxPart(_, _ ops.Tensor, _ int)                                         {}
 func (idle) ArgmaxMerge(_, _ ops.Tensor)                                               {}

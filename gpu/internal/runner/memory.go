@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// spareHeapWords is the heap's room beyond one row's worst case. It holds the
-	// page tables of 30 million tokens, so only extreme steps are split.
+	// spareHeapWords is each heap's room beyond one row's worst case. It holds the page
+	// tables of 30 million tokens, or 256 different masks, so only extreme steps are split.
 	spareHeapWords = 2 << 20
 	// spareCandidates is the room for each token of a step: above the 20 that
 	// clients may ask for by default.
@@ -21,14 +21,14 @@ const (
 
 // sizes are the parts of a Runner's memory, in their order.
 type sizes struct {
-	inputWords, outputWords, candidates int
-	imageBytes, scratchBytes            int64
+	forwardWords, samplingWords, outputWords, candidates int
+	imageBytes, scratchBytes                             int64
 }
 
-func (s sizes) inputBytes() int64  { return ops.Align(int64(s.inputWords) * wordBytes) }
-func (s sizes) outputBytes() int64 { return ops.Align(int64(s.outputWords) * wordBytes) }
+func bufferBytes(words int) int64 { return ops.Align(int64(words) * wordBytes) }
+
 func (s sizes) total() int64 {
-	return s.inputBytes() + s.outputBytes() + s.imageBytes + s.scratchBytes
+	return bufferBytes(s.forwardWords) + bufferBytes(s.samplingWords) + bufferBytes(s.outputWords) + s.imageBytes + s.scratchBytes
 }
 
 // WorkerBytes returns the device memory that a Runner for m will allocate.
@@ -43,10 +43,11 @@ func measure(m *model.Model, setup messages.Setup) sizes {
 	}
 	vocabulary, picks := m.Info.VocabularySize, 1+setup.DraftTokens
 	tableWords := messages.Blocks(setup.MaxContextTokens) * (m.Info.Layout.PagesPerBlock[messages.Full] + m.Info.Layout.PagesPerBlock[messages.Window])
-	rowWords := tableWords + vocabulary*ops.BiasWords + picks*(vocabulary*ops.EditWords+2*maskWords(vocabulary))
+	ruleWords := vocabulary*ops.BiasWords + picks*(vocabulary*ops.EditWords+2*maskWords(vocabulary))
 	s := sizes{
-		inputWords: new(inputs).arrays(largest).used + rowWords + spareHeapWords,
-		candidates: picks*vocabulary + spareCandidates*setup.MaxStepTokens,
+		forwardWords:  new(Runner).forwardArrays(largest).used + tableWords + spareHeapWords,
+		samplingWords: new(Runner).samplingArrays(largest).used + ruleWords + spareHeapWords,
+		candidates:    picks*vocabulary + spareCandidates*setup.MaxStepTokens,
 	}
 	s.outputWords = new(outputs).arrays(largest).used + s.candidates*candidateWords
 	if m.Tower != nil {
@@ -68,7 +69,7 @@ func rehearse(m *model.Model, setup messages.Setup, largest shape) int64 {
 		m.Tower.Encode(&r.pass, r.images.rows.RowRange(0, tokens), r.newPatches(side, side*tokens))
 		r.pass.Release(mark)
 	}
-	r.round(largest, x)
+	r.sampleAndDraft(largest, r.forward(largest, x))
 	return r.pass.PeakBytes()
 }
 
@@ -76,9 +77,11 @@ func rehearse(m *model.Model, setup messages.Setup, largest shape) int64 {
 func assemble(device ops.Device, m *model.Model, setup messages.Setup, s sizes, base ops.Addr) *Runner {
 	r := &Runner{device: device, model: m, setup: setup}
 	compute := ops.DTypeOf(setup.Compute)
-	r.inputs.base = base
-	r.outputs.base, r.outputs.maxCandidates = base+ops.Addr(s.inputBytes()), s.candidates
-	r.images.rows = ops.Dense(r.outputs.base+ops.Addr(s.outputBytes()), imageCacheRows, m.Input.Width(), compute)
+	r.forwardInputs.base = base
+	r.samplingInputs.base = r.forwardInputs.base + ops.Addr(bufferBytes(s.forwardWords))
+	r.outputs.base = r.samplingInputs.base + ops.Addr(bufferBytes(s.samplingWords))
+	r.outputs.maxCandidates = s.candidates
+	r.images.rows = ops.Dense(r.outputs.base+ops.Addr(bufferBytes(s.outputWords)), imageCacheRows, m.Input.Width(), compute)
 	scratch := ops.NewArena(r.images.rows.Addr+ops.Addr(s.imageBytes), s.scratchBytes)
 	r.pass = model.Pass{Math: device, Arena: scratch, Compute: compute, Ranks: setup.Ranks()}
 	return r

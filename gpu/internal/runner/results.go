@@ -9,32 +9,35 @@ import (
 )
 
 // collect waits for a round and fills in its rows' results.
-func (r *Runner) collect(s shape, rows []work) error {
-	out := r.outputs.arrays(s)
-	outcomes, candidates, err := r.outputs.download(r.device, out)
-	if err != nil {
+func (r *Runner) collect(rd *round) error {
+	if err := rd.wait(); err != nil {
 		return err
 	}
-	picks := host[ops.Pick](&r.inputs.buffer, r.inputs.arrays(s).picks)
-	for i, w := range rows {
-		if !w.Sample {
+	out := r.outputs.arrays(rd.shape)
+	outcomes, candidates := r.outputs.downloaded(out)
+	picks := host[ops.Pick](&r.samplingInputs.buffer, r.samplingArrays(rd.shape).picks)
+	draftColumns := out.draftColumns()
+	for i := range rd.rows {
+		w := &rd.rows[i]
+		if w.sequel == nil {
 			continue
 		}
-		w.accept(picks[w.sequence.FirstPick:][:w.sequence.Picks], outcomes[w.sequence.FirstPick:], candidates)
-		for _, drafts := range out.drafts {
+		w.accept(w.ownPicks(picks), outcomes[w.sequence.FirstPick:], candidates)
+		for _, drafts := range draftColumns {
 			w.result.Drafts = append(w.result.Drafts, host[int32](&r.outputs.buffer, drafts)[i])
 		}
+		w.sequel.learn(w.result)
 		if w.result.NonFinite {
 			// The retry must not meet a spoiled image again.
 			r.images.forget()
 		}
 	}
-	return nil
+	return r.scorePrompts(rd.states.hidden, rd.rows)
 }
 
 // accept takes outcomes up to the first that departs from its draft, as
 // ops.Acceptance does.
-func (w work) accept(picks []ops.Pick, outcomes []ops.Outcome, candidates []messages.Candidate) {
+func (w *work) accept(picks []ops.Pick, outcomes []ops.Outcome, candidates []messages.Candidate) {
 	drafts := w.Tokens[len(w.Tokens)-w.Drafts:]
 	for i, pick := range picks {
 		outcome := outcomes[i]
@@ -65,7 +68,7 @@ func score(pick ops.Pick, outcome ops.Outcome, candidates []messages.Candidate) 
 // scorePrompts scores the rows' targets, as many at a time as the buffers hold.
 func (r *Runner) scorePrompts(hidden ops.Tensor, rows []work) error {
 	for _, w := range rows {
-		top := min(w.slot.sampling.PromptLogprobs.Top, r.model.Info.VocabularySize)
+		top := min(w.promptScoring.Top, r.model.Info.VocabularySize)
 		most, first := min(model.MaxLogitRows, r.outputs.maxCandidates/max(1, top)), int(w.sequence.FirstRow)
 		for targets := range slices.Chunk(w.Targets, most) {
 			if err := r.scoreTargets(hidden.RowRange(first, len(targets)), targets, top, w.result); err != nil {
@@ -86,13 +89,15 @@ func (r *Runner) scoreTargets(hidden ops.Tensor, targets []int32, top int, resul
 		r.outputs.reserve(&picks[i], messages.Scoring{Wanted: true, Top: top}, r.model.Info.VocabularySize)
 	}
 	// The round is over, so its buffers are free.
-	onDevice, out := r.inputs.arrays(s).picks, r.outputs.arrays(s)
-	r.device.Upload(onDevice.Addr, ops.BytesOf(picks))
-	r.sample(hidden, onDevice, out)
-	outcomes, candidates, err := r.outputs.download(r.device, out)
-	if err != nil {
+	r.outputs.round = 0
+	in, out := r.samplingArrays(s), r.outputs.arrays(s)
+	r.device.Upload(in.picks.Addr, ops.BytesOf(picks))
+	r.sample(hidden, in, out, 0)
+	wait := r.outputs.queueDownload(r.device, out)
+	if err := wait(); err != nil {
 		return err
 	}
+	outcomes, candidates := r.outputs.downloaded(out)
 	for i, outcome := range outcomes {
 		result.NonFinite = result.NonFinite || outcome.NonFinite != 0
 		result.PromptScores = append(result.PromptScores, score(picks[i], outcome, candidates))

@@ -1,16 +1,21 @@
 // Package runner turns a Step into ops on one rank's device.
 //
-// A round (forward, sample, accept, draft) takes one upload and one download.
-// Between them the ops depend only on the round's shape, so a device that can
-// capture them replays a graph. Sampling keeps no state on the device: the host
-// works out each pick's masks and edits, drafts included, from the slot's tokens.
+// A round has two halves, and each takes one upload. The first is the forward pass.
+// The second samples, accepts and drafts, and ends with the one download. The ops of
+// each depend only on the round's shape, so a device that can capture them replays
+// a graph.
 //
-// Memory is fixed when a Runner is made. A step whose tables, edits or scores do
-// not fit in it is run as several rounds.
+// The host's work for each half is done while the device runs the half before. The
+// forward pass is queued behind the last round, from whose picks the device fills in
+// its chained rows. While it runs, the host reads those picks, gets the grammars' masks,
+// and works out each pick's noise and edits from the slot's tokens. So sampling keeps
+// no state on the device.
+//
+// Memory is fixed when a Runner is made. A step whose tables or scores do not fit in it
+// is run as several rounds, and picks whose masks and edits do not fit go in turns.
 package runner
 
 import (
-	"errors"
 	"fmt"
 
 	"troupe/gpu/internal/model"
@@ -26,8 +31,12 @@ type Runner struct {
 	poolPages int
 	pass      model.Pass
 
+	// rounds counts those that have been prepared.
+	rounds uint64
+	// forwardInputs and samplingInputs are what the two halves of a round read.
+	forwardInputs, samplingInputs inputs
+
 	slots   []slot
-	inputs  inputs
 	outputs outputs
 	images  imageCache
 	graphs  graphs
@@ -43,80 +52,10 @@ func New(device ops.Device, m *model.Model, setup messages.Setup, rank, poolPage
 	}
 	r := assemble(device, m, setup, sizes, base)
 	r.poolPages, r.slots = poolPages, make([]slot, setup.MaxStepRows)
-	r.inputs.words = make([]int32, 0, sizes.inputWords)
+	r.forwardInputs.words = make([]int32, 0, sizes.forwardWords)
+	r.samplingInputs.words = make([]int32, 0, sizes.samplingWords)
 	if capturer, can := device.(ops.Capturer); can && !setup.Eager {
-		r.graphs = graphs{capturer: capturer, known: map[shape]func(){}}
+		r.graphs = graphs{capturer: capturer, known: map[shape]*captured{}}
 	}
 	return r, r.checkRanks(rank)
-}
-
-// work is a row on its way through a round.
-type work struct {
-	*messages.Row
-	slot   *slot
-	result *messages.RowResult
-	// sequence is the row's place in the round, once it is packed.
-	sequence ops.Sequence
-}
-
-// Step returns a result for each row, once the device has finished. It fills in
-// the step's chained rows. After an error the Runner is of no further use.
-func (r *Runner) Step(step *messages.Step) ([]messages.RowResult, error) {
-	if step.Fault {
-		r.device.Fault()
-		return nil, errors.Join(r.device.Download(nil, 0), &ops.Fault{Cause: "an injected device fault", Damage: messages.DamageDevice})
-	}
-	if step.CanaryTokens > 0 {
-		return nil, r.fullCanary(step.CanaryTokens)
-	}
-	if err := r.checkStep(step); err != nil {
-		return nil, fmt.Errorf("step %d: %w", step.ID, err)
-	}
-	results, rows := make([]messages.RowResult, len(step.Rows)), make([]work, len(step.Rows))
-	for i := range step.Rows {
-		row := &step.Rows[i]
-		if err := r.admit(row); err != nil {
-			return nil, fmt.Errorf("step %d, request %d: %w", step.ID, row.Request, err)
-		}
-		rows[i] = work{Row: row, slot: &r.slots[row.Slot], result: &results[i]}
-	}
-	if err := r.run(rows, step.DraftTokens); err != nil {
-		return nil, err
-	}
-	for _, w := range rows {
-		w.slot.sequel = sequelOf(w.Row, w.result)
-	}
-	return results, nil
-}
-
-func (r *Runner) run(rows []work, drafts int) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	s, replayable := r.shapeOf(rows, drafts)
-	if !r.pack(s, rows) {
-		if len(rows) == 1 {
-			return fmt.Errorf("the inputs of request %d alone overflow the worker's buffer", rows[0].Request)
-		}
-		if err := r.run(rows[:len(rows)/2], drafts); err != nil {
-			return err
-		}
-		return r.run(rows[len(rows)/2:], drafts)
-	}
-	r.device.Upload(r.inputs.base, ops.BytesOf(r.inputs.words))
-	if replayable {
-		if err := r.graphs.run(s, func() { r.round(s, r.embed(s, nil)) }); err != nil {
-			return err
-		}
-		return r.collect(s, rows)
-	}
-	x := r.embed(s, rows[s.short:])
-	if err := r.placeImages(x, rows); err != nil {
-		return err
-	}
-	hidden := r.round(s, x)
-	if err := r.collect(s, rows); err != nil {
-		return err
-	}
-	return r.scorePrompts(hidden, rows)
 }

@@ -19,7 +19,7 @@ type shape struct {
 // longer than its launches take.
 const maxGraphTokens = 512
 
-func (w work) isShort() bool { return len(w.Tokens) <= ops.MaxShortRows && len(w.Images) == 0 }
+func (w work) isShort() bool { return w.Count() <= ops.MaxShortRows && len(w.Images) == 0 }
 
 func (w work) picks() int {
 	if !w.Sample {
@@ -35,11 +35,11 @@ func (r *Runner) shapeOf(rows []work, drafts int) (s shape, replayable bool) {
 	replayable = r.graphs.capturer != nil
 	var long []work
 	for _, w := range rows {
-		s.tokens, s.picks = s.tokens+len(w.Tokens), s.picks+w.picks()
-		replayable = replayable && w.isShort() && w.picks() == len(w.Tokens) && len(w.Targets) == 0
+		s.tokens, s.picks = s.tokens+w.Count(), s.picks+w.picks()
+		replayable = replayable && w.isShort() && w.picks() == w.Count() && len(w.Targets) == 0
 		if w.isShort() {
 			rows[s.short] = w
-			s.short, s.shortRows = s.short+1, max(s.shortRows, len(w.Tokens))
+			s.short, s.shortRows = s.short+1, max(s.shortRows, w.Count())
 		} else {
 			long = append(long, w)
 		}

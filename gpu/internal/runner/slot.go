@@ -17,8 +17,8 @@ type slot struct {
 	// options has the lists of the sampling, which sampling itself may lack.
 	options *options
 	ledger  ledger
-	// sequel is how the last row goes on.
-	sequel sequel
+	// sequel is how the last row goes on. It is nil if that row makes no pick.
+	sequel *sequel
 }
 
 // start clears the slot for a request. sibling is the slot that start names, or nil.

@@ -3,6 +3,7 @@ package runner
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"troupe/gpu/internal/model"
 	"troupe/messages"
@@ -20,9 +21,10 @@ func (r *Runner) checkStep(step *messages.Step) error {
 }
 
 // admit checks a row and brings its slot up to date.
-func (r *Runner) admit(row *messages.Row) error {
+func (r *Runner) admit(w *work) (err error) {
+	row := w.Row
 	if row.Chained {
-		if err := r.resolve(row); err != nil {
+		if w.follows, err = r.sequelFor(row); err != nil {
 			return err
 		}
 	}
@@ -30,6 +32,7 @@ func (r *Runner) admit(row *messages.Row) error {
 		return err
 	}
 	s := &r.slots[row.Slot]
+	w.slot = s
 	if row.Start != nil {
 		sibling, err := r.siblingOf(row)
 		if err != nil {
@@ -40,7 +43,15 @@ func (r *Runner) admit(row *messages.Row) error {
 	if s.sampling == nil || s.request != row.Request || row.Position > len(s.tokens) {
 		return fmt.Errorf("slot %d does not hold its first %d tokens", row.Slot, row.Position)
 	}
-	s.replace(row.Position, row.Tokens)
+	w.promptScoring = s.sampling.PromptLogprobs
+	if !row.Chained {
+		s.replace(row.Position, row.Tokens)
+	}
+	return r.extendTables(s, row)
+}
+
+// extendTables gives a slot the pages that a row brings.
+func (r *Runner) extendTables(s *slot, row *messages.Row) error {
 	layout := r.model.Info.Layout
 	for group := range layout.Groups() {
 		table, perBlock := row.Tables[group], layout.PagesPerBlock[group]
@@ -50,8 +61,8 @@ func (r *Runner) admit(row *messages.Row) error {
 			}
 		}
 		s.setPages(group, table.FirstBlock*perBlock, table.Pages)
-		if len(s.tables[group]) < messages.Blocks(len(s.tokens))*perBlock {
-			return fmt.Errorf("its %s pages do not cover %d tokens", messages.Group(group), len(s.tokens))
+		if len(s.tables[group]) < messages.Blocks(row.End())*perBlock {
+			return fmt.Errorf("its %s pages do not cover %d tokens", messages.Group(group), row.End())
 		}
 	}
 	return nil
@@ -72,16 +83,20 @@ func (r *Runner) siblingOf(row *messages.Row) (*slot, error) {
 }
 
 func (r *Runner) checkRow(row *messages.Row) error {
-	end := row.Position + len(row.Tokens)
+	end := row.End()
 	switch {
 	case row.Slot < 0 || row.Slot >= len(r.slots):
 		return fmt.Errorf("there is no slot %d", row.Slot)
 	case row.Position < 0 || end > r.setup.MaxContextTokens:
 		return fmt.Errorf("positions %d to %d are outside the context", row.Position, end)
-	case row.Drafts < 0 || row.Drafts >= len(row.Tokens) || row.Drafts > r.setup.DraftTokens || len(row.Targets) > len(row.Tokens):
-		return fmt.Errorf("%d tokens cannot have %d drafts and %d targets", len(row.Tokens), row.Drafts, len(row.Targets))
+	case row.Drafts < 0 || row.Drafts >= row.Count() || row.Drafts > r.setup.DraftTokens || len(row.Targets) > len(row.Tokens):
+		return fmt.Errorf("%d tokens cannot have %d drafts and %d targets", row.Count(), row.Drafts, len(row.Targets))
 	case len(row.Masks) > 0 && len(row.Masks) != 1+row.Drafts:
 		return fmt.Errorf("%d masks do not match %d drafts", len(row.Masks), row.Drafts)
+	case row.Chained && (!row.Sample || len(row.Tokens)+len(row.Images)+len(row.Masks) > 0):
+		return errors.New("a chained row must sample, and bring no tokens, images or masks")
+	case !row.Chained && (row.MasksFollow || row.Spread != 0):
+		return errors.New("only a chained row may have a spread, or masks that follow")
 	}
 	for _, image := range row.Images {
 		if image.Start < row.Position || image.End() > end {
@@ -89,6 +104,21 @@ func (r *Runner) checkRow(row *messages.Row) error {
 		}
 		if err := checkImage(image, r.model.Info.Vision); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+func checkMasks(step *messages.Step, masks *messages.Masks) error {
+	if masks.Step != step.ID || masks.Epoch != step.Epoch {
+		return fmt.Errorf("it got the masks of step %d of epoch %d", masks.Step, masks.Epoch)
+	}
+	for _, given := range masks.Rows {
+		if given.Row < 0 || given.Row >= len(step.Rows) || !step.Rows[given.Row].MasksFollow {
+			return fmt.Errorf("its row %d awaits no masks", given.Row)
+		}
+		if slices.ContainsFunc(given.Masks, func(index int) bool { return index < 0 || index >= len(masks.Distinct) }) {
+			return fmt.Errorf("its row %d names a mask that was not sent", given.Row)
 		}
 	}
 	return nil

@@ -136,6 +136,27 @@ func (s *Stream) Mark() *Event {
 	return e
 }
 
+// Fence returns a function that waits for the work queued so far, as [Stream.Wait]
+// does, but for none that is queued later. Any goroutine may call it, once.
+func (s *Stream) Fence() (wait func() error) {
+	e := &Event{device: s.Device}
+	s.Fail(s.Device.Do("record an event", func() (err error) {
+		if e.event, err = cu.MakeEvent(cu.DisableTiming); err != nil {
+			return err
+		}
+		return e.event.Record(s.stream)
+	}))
+	if err := s.err; err != nil {
+		return func() error { return err }
+	}
+	return func() error {
+		if err := s.Device.Do("run on "+s.Device.Name, e.event.Synchronize); err != nil {
+			return err
+		}
+		return e.Close()
+	}
+}
+
 // Wait sleeps until the event is reached.
 func (e *Event) Wait() error { return e.device.Do("wait for an event", e.event.Synchronize) }
 

@@ -412,3 +412,28 @@ KERNEL accept(const AcceptArgs a) {
   a.rows[s] = p <= last ? a.picks[p].row : 0;
   a.positions[s] = p <= last ? a.picks[p].position : -1;
 }
+
+struct ChainArgs {
+  Sequence *sequences;
+  const int *links;
+  int *tokens, *positions, *last_keys;
+  const int *picked_tokens, *picked_positions, *drafts;
+  int count, draft_stride;
+};
+
+// chain is ops.Chaining, with a thread for each sequence. It does not let the next kernel
+// start early, so every kernel of the pass may read these inputs before it waits.
+KERNEL chain(const ChainArgs a) {
+  await_inputs();
+  const int s = blockIdx.x * blockDim.x + threadIdx.x;
+  if (s >= a.count || a.links[s] == NONE) return;
+  const int link = a.links[s], first = a.picked_positions[link] + 1;
+  Sequence &sequence = a.sequences[s];
+  for (int i = 0; i < sequence.rows; i++) {
+    const int row = sequence.first_row + i;
+    a.tokens[row] = i == 0 ? a.picked_tokens[link] : a.drafts[(i - 1) * a.draft_stride + link];
+    a.positions[row] = first + i;
+    a.last_keys[row] = first + i;
+  }
+  sequence.keys = first + sequence.rows;
+}

@@ -117,6 +117,22 @@ func (s Sampler) Accept(a ops.Acceptance) {
 	})
 }
 
+type chainArgs struct {
+	sequences, links, tokens, positions, lastKeys ops.Addr
+	pickedTokens, pickedPositions, drafts         ops.Addr
+	count, draftStride                            int32
+}
+
+// Chain implements ops.Math.
+func (s Sampler) Chain(c ops.Chaining) {
+	const threads = 64
+	launch(s, "chain", driver.Grid{X: driver.Blocks(c.Sequences.Rows, threads)}, threads, &chainArgs{
+		sequences: c.Sequences.Addr, links: c.Links.Addr, tokens: c.Tokens.Addr, positions: c.Positions.Addr, lastKeys: c.LastKeys.Addr,
+		pickedTokens: c.PickedTokens.Addr, pickedPositions: c.PickedPositions.Addr, drafts: c.Drafts.Addr,
+		count: int32(c.Sequences.Rows), draftStride: int32(c.Drafts.Stride),
+	})
+}
+
 // inTurns cuts the rows of logits into as many as the scratch holds.
 func (s Sampler) inTurns(logits ops.Tensor, rowBytes int, turn func(first, rows int)) {
 	if logits.Cols > maxVocabulary {

@@ -20,6 +20,7 @@ func samplingCases() []Case {
 		{"Argmax", argmax},
 		{"Argmax/in parts", argmaxInParts},
 		{"Accept", accept},
+		{"Chain", chain},
 	}
 }
 
@@ -182,4 +183,31 @@ func accept(b *bench) {
 		Tokens:    results.RowRange(0, count), Rows: results.RowRange(count, count), Positions: results.RowRange(2*count, count),
 	})
 	b.expect("the tokens, rows and positions", results, exactly)
+}
+
+func chain(b *bench) {
+	const count, countBefore = 100, 70
+	numbers := func(rows, cols int) ops.Tensor {
+		values := make([]int32, rows*cols)
+		for i := range values {
+			values[i] = b.random.Int32N(vocabulary)
+		}
+		return b.holding(ops.BytesOf(values), cols, ops.I32)
+	}
+	sequences, links := make([]ops.Sequence, count), make([]int32, count)
+	rows := 0
+	for i := range sequences {
+		sequences[i] = ops.Sequence{FirstRow: int32(rows), Rows: 1 + b.random.Int32N(ops.MaxShortRows)}
+		links[i] = max(ops.None, b.random.Int32N(2*countBefore)-countBefore)
+		rows += int(sequences[i].Rows)
+	}
+	results := numbers(3*rows, 1)
+	c := ops.Chaining{
+		Sequences: b.holding(ops.BytesOf(sequences), ops.SequenceWords, ops.I32), Links: b.holding(ops.BytesOf(links), 1, ops.I32),
+		Tokens: results.RowRange(0, rows), Positions: results.RowRange(rows, rows), LastKeys: results.RowRange(2*rows, rows),
+		PickedTokens: numbers(countBefore, 1), PickedPositions: numbers(countBefore, 1), Drafts: numbers(ops.MaxShortRows-1, countBefore),
+	}
+	b.Chain(c)
+	b.expect("the tokens, positions and last keys", results, exactly)
+	b.expect("the sequences", c.Sequences, exactly)
 }
