@@ -53,6 +53,7 @@
 //	incident    A failure that the engine recovers from.
 //	job         The scheduler's view of a request. The cache's view is a sequence.
 //	keeper      The process that owns a rank's weights and device KV, and copies pages.
+//	late        A chained row whose masks did not come in time. It samples nothing.
 //	load, store A copy from the host tier to the device, and one the other way.
 //	page        The unit of memory in a tier. A block has one or more.
 //	park        Hold the blocks of a request from the last epoch until it comes back.

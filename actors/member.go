@@ -22,6 +22,10 @@ import (
 // lost: about 0.4 s of the 31B's prefill on an H200, for a store of 20 ms.
 const progressTokens = 4096
 
+// longStepTokens is the size of a step that takes the 31B 0.2 s on an H200. The host's
+// time between two such steps is under 1% of that.
+const longStepTokens = 2048
+
 // longRecovery is how long requests wait for an engine while another could take them. A
 // worker starts in less, and a move computes each request again.
 const longRecovery = 5 * time.Second
@@ -82,7 +86,8 @@ func (m *member) newTree() *tree.Tree {
 	m.recorder.Add(taped)
 	return tree.New(tree.Config{
 		Setup: c.Setup.ForEngine(m.number), Layout: c.Layout, PrefixCaching: c.PrefixCaching,
-		StallTokens: c.StallTokens, DraftBudgetTokens: c.DraftBudgetTokens, Overlap: c.Setup.AsyncScheduling,
+		StallTokens: c.StallTokens, DraftBudgetTokens: c.DraftBudgetTokens,
+		Overlap: c.Setup.AsyncScheduling, LongStepTokens: longStepTokens,
 		WorkerTimeout: c.WorkerTimeout, MaxRestarts: c.MaxRestarts, CreditTokens: creditTokens, ProgressTokens: progressTokens,
 		Recorder: m.recorder, Catalog: blocks, Tape: taped, Runtime: m.mailboxes, Launcher: m, Front: m,
 		LongRecovery: min(c.WorkerTimeout/4, longRecovery),

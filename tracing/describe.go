@@ -56,6 +56,8 @@ func describe(detail Detail) string {
 		return fmt.Sprintf("Incident{%d, %s scope: %q}", d.Number, d.Scope, d.Cause)
 	case *Planned:
 		return fmt.Sprintf("Planned{step %d, generation %d}", d.Step.ID, d.Step.Generation)
+	case *Masked:
+		return fmt.Sprintf("Masked{step %d}", d.Masks.Step)
 	case *Stepped:
 		return fmt.Sprintf("Stepped{step %d, %d rows, %d tokens, lost %t}", d.Step, len(d.Kept), d.Tokens, d.Lost)
 	case *Ordered:

@@ -9,7 +9,7 @@ import (
 // Detail is what a record says beyond its transition. Every Detail is a
 // pointer to one of the types in this package, and is never changed once recorded.
 //
-// Token ids appear in Prompted, Delivered, Planned, Stepped, Found and Blocks, and
+// Token ids appear in Prompted, Delivered, Planned, Masked, Stepped, Found and Blocks, and
 // salts in Prompted, Found and Blocks. They are there for the checker, the cache and KV events.
 // Nothing that keeps or shows records may keep those.
 type Detail interface{ detail() }
@@ -248,6 +248,12 @@ type Planned struct {
 	Step *messages.Step
 }
 
+// Masked is the scheduler's note of the masks for a step, before they are sent.
+type Masked struct {
+	// Masks is the frame.
+	Masks *messages.Masks
+}
+
 // Stepped is on the end of a step.
 type Stepped struct {
 	// Step is the step's number.
@@ -440,6 +446,7 @@ func (*Began) detail()      {}
 func (*Enqueued) detail()   {}
 func (*Placed) detail()     {}
 func (*Displaced) detail()  {}
+func (*Masked) detail()     {}
 func (*Planned) detail()    {}
 func (*Stepped) detail()    {}
 func (*Census) detail()     {}

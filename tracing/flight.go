@@ -73,6 +73,8 @@ func (f *flight) add(record *Record, refused bool) {
 		kept.record.Detail = &stripped
 	case *Planned:
 		kept.record.Detail = &Planned{Step: &messages.Step{ID: detail.Step.ID, Generation: detail.Step.Generation}}
+	case *Masked:
+		kept.record.Detail = &Masked{Masks: &messages.Masks{Step: detail.Masks.Step}}
 	case *Ordered:
 		kept.record.Detail = &Ordered{Copy: &messages.Copy{ID: detail.Copy.ID, To: detail.Copy.To}, Request: detail.Request}
 	case *Blocks:
@@ -97,7 +99,7 @@ func (f *flight) add(record *Record, refused bool) {
 // isRoutine reports whether every step or heartbeat makes a record like this.
 func isRoutine(record *Record) bool {
 	switch record.Detail.(type) {
-	case *Planned, *Stepped, *Census, *Dispatched, *Returned, *Measured:
+	case *Planned, *Masked, *Stepped, *Census, *Dispatched, *Returned, *Measured:
 		return true
 	case *Advanced:
 		return record.From == record.To

@@ -119,6 +119,7 @@ func (r *rank) startWorker() {
 	r.slots = map[int]*slot{}
 	r.faultedAtStart = false
 	r.steps = nil
+	r.masks = maskWait{}
 	switch {
 	case r.device.shows(hangsAtStart):
 		r.report.Counts[hungStarts]++

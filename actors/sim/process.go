@@ -24,7 +24,9 @@ type rank struct {
 	keeper, worker process
 	slots          map[int]*slot
 	// steps has the one that the worker is running, and any that waits behind it.
-	steps  []*messages.Step
+	steps []*messages.Step
+	// masks has what the steps that await masks have got of them.
+	masks  maskWait
 	device device
 	// readNaN has the pages in which the latest step has read a NaN.
 	readNaN []*page

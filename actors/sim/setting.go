@@ -31,6 +31,7 @@ const (
 type setting struct {
 	cache.Config
 	StallTokens, DraftBudgetTokens int
+	LongStepTokens                 int
 	Clients, CreditTokens          int
 	// FaultEvery is the mean time between faults, or 0 for none.
 	FaultEvery time.Duration
@@ -73,7 +74,8 @@ func drawSetting(d dice) setting {
 		Finale:     oneOf(d, finish, finish, finish, finish, shutdown, giveUp),
 	}
 	s.ProgressTokens = oneOf(d, 32, 64, 4096)
-	s.Overlap = d.oneIn(2)
+	s.Overlap = !d.oneIn(3)
+	s.LongStepTokens = oneOf(d, 0, 0, 64)
 	s.Engines = oneOf(d, 1, 1, 1, 1, 2, 2, 3)
 	s.FragileRestarts = oneOf(d, 1, 4, maxRestarts)
 	s.LongRecovery = oneOf(d, 10*time.Millisecond, 100*time.Millisecond)

@@ -45,7 +45,8 @@ func unseen(total *Report) (missing []string) {
 	counted := []string{
 		DeviceHits, HostHits, SplitHits, Preemptions, CancelledTransfers, AcceptedDrafts, SingledOut, CanariesLost, FirstMessageCrashes, GaveUp,
 		Moves, CameBack, "routed by pinned", "routed by reply", "routed by prefix", "routed by load",
-		PriorityPreemptions, TurnPreemptions, ShortPrompts, SharedStarts, ChainedDrafts, InlineRuns, AdoptedBlocks, hungStarts, brokenDevices,
+		PriorityPreemptions, TurnPreemptions, ShortPrompts, SharedStarts, ChainedDrafts, masksInTime, lateMasks,
+		InlineRuns, AdoptedBlocks, hungStarts, brokenDevices,
 	}
 	for _, at := range []crashPoint{beforeTransition, halfway, inCheck, afterTransition, inEffect} {
 		counted = append(counted, "faults: panic "+string(at))

@@ -27,6 +27,8 @@ func (r *rank) serveWorker(frame messages.Frame) {
 		if len(r.steps) == 1 {
 			r.step(r.resolve(frame))
 		}
+	case *messages.Masks:
+		r.takeMasks(frame)
 	}
 }
 
@@ -39,6 +41,7 @@ func (r *rank) resolve(step *messages.Step) *messages.Step {
 		if s := r.slots[row.Slot]; row.Chained && s != nil {
 			if s.next.Position < row.Position || s.next.Position > row.Position+row.Spread {
 				r.fail(fmt.Sprintf("wrong range: request %d goes on at %d, outside its chained row", row.Request, s.next.Position), nil)
+				return &messages.Step{}
 			}
 			row.Position = s.next.Position
 			row.Tokens = s.next.Tokens[:1+row.Drafts]
@@ -68,28 +71,36 @@ func (r *rank) step(step *messages.Step) {
 		r.deviceFault(duration, messages.DamageMemory)
 		return
 	}
-	r.worker.later(duration, func() {
-		r.readNaN = nil
-		done := &messages.StepDone{ID: step.ID, Epoch: step.Epoch, Generation: step.Generation, Elapsed: duration}
-		for i := range step.Rows {
-			row := &step.Rows[i]
+	r.worker.later(duration, func() { r.afterMasks(step, func() { r.endStep(step, duration) }) })
+}
+
+// endStep samples, reports, and begins the next step if that has come.
+func (r *rank) endStep(step *messages.Step, duration time.Duration) {
+	r.readNaN = nil
+	done := &messages.StepDone{ID: step.ID, Epoch: step.Epoch, Generation: step.Generation, Elapsed: duration}
+	for i := range step.Rows {
+		row := &step.Rows[i]
+		var result messages.RowResult
+		if isLate(row) {
+			r.slots[row.Slot].next = messages.Row{Position: -1}
+		} else {
 			finite := r.read(row) && !r.device.shows(spoilsLogits)
 			r.write(row, true)
-			result := r.sample(row, step)
-			if r.number == 0 && finite {
-				done.Rows = append(done.Rows, result)
-			} else if r.number == 0 {
-				done.Rows = append(done.Rows, messages.RowResult{NonFinite: true})
+			if result = r.sample(row, step); !finite {
+				result = messages.RowResult{NonFinite: true}
 			}
 		}
-		r.nanOfStep[step.ID] = r.readNaN
-		r.steps = r.steps[1:]
-		if len(r.steps) > 0 {
-			r.step(r.resolve(r.steps[0]))
+		if r.number == 0 {
+			done.Rows = append(done.Rows, result)
 		}
-		r.followNaN(done)
-		r.worker.say(done)
-	})
+	}
+	r.nanOfStep[step.ID] = r.readNaN
+	r.steps = r.steps[1:]
+	if len(r.steps) > 0 {
+		r.step(r.resolve(r.steps[0]))
+	}
+	r.followNaN(done)
+	r.worker.say(done)
 }
 
 // exposeNaN marks the NaN that a step read, now that its report has reached the front.
@@ -228,7 +239,11 @@ func (r *rank) sample(row *messages.Row, step *messages.Step) (result messages.R
 	}
 	s := r.slots[row.Slot]
 	seed, first := s.request.Sampling.Seed, len(row.Tokens)-row.Drafts
-	for i := 0; i == 0 || i <= row.Drafts && row.Tokens[first+i-1] == result.Tokens[i-1]; i++ {
+	drafts := row.Drafts
+	if row.MasksFollow {
+		drafts = min(drafts, len(row.Masks)-1)
+	}
+	for i := 0; i == 0 || i <= drafts && row.Tokens[first+i-1] == result.Tokens[i-1]; i++ {
 		var mask messages.Mask
 		if len(row.Masks) > 0 {
 			mask = row.Masks[i]

@@ -177,6 +177,8 @@ func (c *Checker) checkEngine(record *tracing.Record) *tracing.Violation {
 		return c.displace(detail)
 	case *tracing.Planned:
 		return c.plan(detail.Step)
+	case *tracing.Masked:
+		return c.mask(detail.Masks)
 	case *tracing.Stepped:
 		return c.endStep(detail)
 	case *tracing.Ordered:

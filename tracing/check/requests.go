@@ -37,6 +37,8 @@ type request struct {
 	lastPick int32
 	// nonFinite is set once a row has had non-finite logits since it was placed.
 	nonFinite bool
+	// late is set while it has a row in flight whose masks did not come in time.
+	late bool
 	// parked is set if it only holds blocks from the last epoch, and is not enqueued.
 	parked bool
 

@@ -88,7 +88,7 @@ func (c *Checker) judgeRow(p *proposal, row *messages.Row) *tracing.Violation {
 // between 11 and 14, and with three drafts of its own it may write up to 17.
 func (r *request) judgeFollowing(row *messages.Row) *tracing.Violation {
 	if r.step == nil {
-		if row.Chained || row.Spread != 0 {
+		if row.Chained || row.Spread != 0 || row.MasksFollow {
 			return broken(stepsAreBounded, r.number, nil, "request %d has a chained row, but none in flight", r.number)
 		}
 		return nil
@@ -98,6 +98,10 @@ func (r *request) judgeFollowing(row *messages.Row) *tracing.Violation {
 	switch {
 	case row.Chained != before.Sample || row.Start != nil || row.Chained && (!row.Sample || len(row.Tokens)+len(row.Masks) > 0):
 		return broken(stepsAreBounded, r.number, nil, "request %d's row does not go on from its row in step %d", r.number, r.step.ID)
+	case r.late:
+		return broken(stepsAreBounded, r.number, nil, "request %d's row follows one whose masks were late", r.number)
+	case row.MasksFollow != (row.Chained && (before.MasksFollow || len(before.Masks) > 0)):
+		return broken(stepsAreBounded, r.number, nil, "only one of request %d's two rows in flight has masks", r.number)
 	case row.Chained && row.Drafts > r.step.DraftTokens:
 		return broken(stepsAreBounded, r.number, nil, "request %d verifies %d drafts, but step %d makes %d", r.number, row.Drafts, r.step.ID, r.step.DraftTokens)
 	case row.Position != earliest || row.Spread != before.Drafts:

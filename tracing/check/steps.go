@@ -15,6 +15,8 @@ type step struct {
 	// given and reported say, for each rank, whether it has been given the step and
 	// whether it has reported it.
 	given, reported []bool
+	// awaitsMasks is set while masks have yet to follow it.
+	awaitsMasks bool
 	// departed has the chain of each request that has left under it.
 	departed map[*request][]link
 }
@@ -41,6 +43,7 @@ func (c *Checker) plan(frame *messages.Step) *tracing.Violation {
 		}
 	}
 	s := &step{Step: frame, requests: p.requests, given: make([]bool, c.Ranks), reported: make([]bool, c.Ranks)}
+	s.awaitsMasks = frame.AwaitsMasks()
 	for i := range frame.Rows {
 		c.applyRow(p, s, i)
 	}
@@ -80,6 +83,8 @@ func (c *Checker) judgeFrame(frame *messages.Step) *tracing.Violation {
 		return broken(stepsAreBounded, 0, nil, "step %d is a canary, but has rows", frame.ID)
 	case len(c.steps) >= c.stepsAtOnce() || frame.ID != c.lastStep+1:
 		return broken(stepsAreBounded, 0, nil, "step %d was planned before step %d ended, or out of order", frame.ID, c.lastStep)
+	case len(c.steps) > 0 && c.steps[0].awaitsMasks:
+		return broken(stepsAreBounded, 0, nil, "step %d was planned before step %d had its masks", frame.ID, c.lastStep)
 	case frame.Epoch != c.number:
 		return broken(staleIsInert, 0, nil, "step %d carries epoch %d in epoch %d", frame.ID, frame.Epoch, c.number)
 	case tokens > c.MaxStepTokens || len(frame.Rows) > c.MaxStepRows || frame.DraftTokens > c.DraftTokens:
@@ -119,12 +124,16 @@ func (c *Checker) endStep(detail *tracing.Stepped) *tracing.Violation {
 		if !detail.Lost && r.nonFinite && detail.Kept[i] > 0 {
 			return broken(writesArePrivate, r.number, nil, "request %d keeps a row that followed its non-finite logits", r.number)
 		}
+		if !detail.Lost && s.Rows[i].MasksFollow && (r.late || s.awaitsMasks) && detail.Kept[i] > 0 {
+			return broken(stepsAreBounded, r.number, nil, "request %d keeps a row that had no masks", r.number)
+		}
 	}
 	c.steps = slices.Delete(c.steps, 0, 1)
 	for _, r := range s.requests {
 		if r.step == s {
 			r.step = nil
 			r.row = nil
+			r.late = false
 		}
 	}
 	if detail.Lost {

@@ -26,6 +26,8 @@ type Worker struct {
 	// steps has the one that the process is running, and any that waits behind it.
 	// It means nothing unless the worker is Busy.
 	steps []*messages.Step
+	// unmasked is the newest of them while its masks have yet to follow it, or else nil.
+	unmasked *messages.Step
 }
 
 // NewWorker returns a worker with no process yet.
@@ -37,12 +39,45 @@ func NewWorker(rank int, timeout time.Duration) *Worker {
 func (w *Worker) Step(message mail.Message, out *machine.Out) {
 	next := *w
 	next.step(&next, message, out)
+	next.releaseFromMasks()
 	*w = next
 }
 
+// releaseFromMasks declares masks late for an epoch that has ended. Its scheduler will
+// not send them, and the next epoch waits for the step. Each rank does the same, since
+// all get a scheduler's frames before the supervisor's word of its end.
+func (w *Worker) releaseFromMasks() {
+	if w.State != tracing.Busy {
+		w.unmasked = nil
+	}
+	if w.unmasked != nil && w.unmasked.Epoch <= w.quiesced {
+		w.forwardMasks(messages.NoMasks(w.unmasked))
+	}
+}
+
 func (w *Worker) forward(frame messages.Frame) {
-	step, ok := frame.(*messages.Step)
-	if !ok || !w.running() || step.Generation != w.generation || step.Epoch <= w.quiesced {
+	switch frame := frame.(type) {
+	case *messages.Step:
+		w.forwardStep(frame)
+	case *messages.Masks:
+		w.forwardMasks(frame)
+	}
+}
+
+func (w *Worker) forwardMasks(masks *messages.Masks) {
+	if step := w.unmasked; step == nil || masks.Step != step.ID || masks.Epoch != step.Epoch {
+		return
+	}
+	w.unmasked = nil
+	if len(w.steps) == 1 {
+		// The process may have been waiting for nothing else.
+		w.silence = 0
+	}
+	w.out.Do(mail.Write{Frame: masks})
+}
+
+func (w *Worker) forwardStep(step *messages.Step) {
+	if !w.running() || step.Generation != w.generation || step.Epoch <= w.quiesced {
 		return
 	}
 	w.Epoch = step.Epoch
@@ -55,6 +90,9 @@ func (w *Worker) forward(frame messages.Frame) {
 		w.Move(w.out, work, dispatched)
 	}
 	w.steps = append(slices.Clip(w.steps), step)
+	if step.AwaitsMasks() {
+		w.unmasked = step
+	}
 	w.out.Do(mail.Write{Frame: step})
 }
 

@@ -12,7 +12,7 @@ type (
 		// First is the process's first frame.
 		First messages.Frame
 	}
-	// Forward passes a Step, Copy or Pin on to the process.
+	// Forward passes a Step, Masks, Copy or Pin on to the process.
 	Forward struct {
 		letter
 		// Frame is as on the wire.

@@ -38,6 +38,8 @@ type Next struct {
 	Drafts []int32
 	// Masks is empty, or has one more entry than Drafts.
 	Masks []messages.Mask
+	// MaskPosition is that of the token after which the first of them applies.
+	MaskPosition int
 	// AloneUntil, if positive, gives the request steps of its own until one
 	// brings it to that many positions. A cache hit that gets there does not count.
 	AloneUntil int
@@ -109,3 +111,9 @@ type (
 	// Halt ends the epoch. The cache gets it too, after the scheduler has answered.
 	Halt struct{ letter }
 )
+
+// Reports says whether the message is about a step of its epoch. A report from workers
+// that have since been replaced is about none.
+func (d StepDone) Reports(step *messages.Step) bool {
+	return step.ID == d.Report.ID && step.Generation == d.Report.Generation
+}

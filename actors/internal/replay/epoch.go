@@ -132,10 +132,15 @@ func (p *player) tell(message mail.Message) {
 		case mail.GraceOver:
 			p.grace = &msg
 		case mail.Forward:
-			if frame := msg.Frame.(*messages.Step); planned == nil || planned.frame != frame {
-				planned = p.newStep(frame)
+			switch frame := msg.Frame.(type) {
+			case *messages.Masks:
+				p.steps[effect.To.ID][0].takeMasks(frame)
+			case *messages.Step:
+				if planned == nil || planned.frame != frame {
+					planned = p.newStep(frame)
+				}
+				p.dispatch(int(effect.To.ID), planned)
 			}
-			p.dispatch(int(effect.To.ID), planned)
 		case mail.StartTransfer:
 			p.startTransfer(msg.Copy)
 		default:

@@ -111,6 +111,7 @@ func (p *player) next(r *request) mail.Next {
 	}
 	if r.next.Masked {
 		next.Masks = make([]messages.Mask, 1+len(next.Drafts))
+		next.MaskPosition = r.tokens - 1
 	}
 	return next
 }

@@ -15,6 +15,32 @@ type step struct {
 	frame *messages.Step
 	// requests has the request of each row, even if that has left since.
 	requests []*request
+	// masks counts those that have followed the frame, by row. It is nil until they come.
+	masks map[int]int
+}
+
+func (s *step) takeMasks(frame *messages.Masks) {
+	s.masks = map[int]int{}
+	for _, row := range frame.Rows {
+		s.masks[row.Row] = len(row.Masks)
+	}
+}
+
+// mostPicks returns how many tokens a row may give. It is 0 if its masks were late.
+func (s *step) mostPicks(i int) int {
+	switch row := &s.frame.Rows[i]; {
+	case row.MasksFollow:
+		return s.masks[i]
+	case row.Sample:
+		return 1 + row.Drafts
+	}
+	return 0
+}
+
+// canEnd reports whether a rank has a step, and all that it needs for it.
+func (p *player) canEnd(rank int) bool {
+	steps := p.steps[rank]
+	return len(steps) > 0 && (steps[0].masks != nil || !steps[0].frame.AwaitsMasks())
 }
 
 func (p *player) newStep(frame *messages.Step) *step {
@@ -43,7 +69,7 @@ func (p *player) dispatch(rank int, s *step) {
 }
 
 func (p *player) playReport(cue tape.Cue) {
-	if len(p.steps[cue.Rank]) == 0 {
+	if !p.canEnd(cue.Rank) {
 		// The scheduler may be waiting for an answer that the recorded one never asked for.
 		p.endGrace()
 	}
@@ -63,9 +89,9 @@ func (p *player) playReport(cue tape.Cue) {
 	}
 }
 
-// report ends a rank's oldest step, if it has one. Some requests get non-finite logits.
+// report ends a rank's oldest step, if it can. Some requests get non-finite logits.
 func (p *player) report(rank int, nonFinite []uint64) {
-	if len(p.steps[rank]) == 0 {
+	if !p.canEnd(rank) {
 		return
 	}
 	s := p.steps[rank][0]
@@ -82,6 +108,7 @@ func (p *player) compute(s *step, nonFinite []uint64) []messages.RowResult {
 	results := make([]messages.RowResult, len(s.requests))
 	for i, r := range s.requests {
 		switch row := &s.frame.Rows[i]; {
+		case row.MasksFollow && s.mostPicks(i) == 0:
 		case slices.Contains(nonFinite, row.Request):
 			results[i].NonFinite = true
 			what := tracing.Distrust{Scope: tracing.DistrustRequest, Request: row.Request, Step: s.frame.ID}
@@ -89,7 +116,7 @@ func (p *player) compute(s *step, nonFinite []uint64) []messages.RowResult {
 		case row.Sample:
 			start := r.pickedTokens
 			r.pickedTokens++
-			for r.pickedTokens-start <= row.Drafts && !r.endsStep(r.pickedTokens) {
+			for r.pickedTokens-start < s.mostPicks(i) && !r.endsStep(r.pickedTokens) {
 				r.pickedTokens++
 			}
 			results[i].Tokens = p.tokens(r.job, start, r.pickedTokens)

@@ -57,10 +57,11 @@ func (t *requestState) next() mail.Next {
 	if at := slices.IndexFunc(next.Drafts, t.isStopToken); at >= 0 {
 		next.Drafts = next.Drafts[:at]
 	}
+	next.PermitTokens = min(t.Request.MaxTokens, t.read+t.CreditTokens)
 	if t.constraint == nil {
-		next.PermitTokens = min(t.Request.MaxTokens, t.read+t.CreditTokens)
 		return next
 	}
+	next.MaskPosition = len(t.Request.Prompt) + len(t.output) - 1
 	state := t.constraint
 	next.Masks = []messages.Mask{state.Mask()}
 	for i, draft := range next.Drafts {

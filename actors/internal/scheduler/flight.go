@@ -18,6 +18,8 @@ type flight struct {
 	shares []share
 	// exclusive is set if no step may follow until this one has ended.
 	exclusive bool
+	// awaitsMasks is set while some rows' masks have yet to follow it.
+	awaitsMasks bool
 	// reported says which ranks have reported it.
 	reported []bool
 	// result is rank 0's report.
@@ -46,9 +48,7 @@ func (m *Machine) send(f *flight) {
 // report ends a step once every rank has reported it. Each rank reports in order,
 // so that is always the oldest.
 func (m *Machine) report(msg mail.StepDone) {
-	at := slices.IndexFunc(m.inFlight, func(f *flight) bool {
-		return f.step.ID == msg.Report.ID && f.step.Generation == msg.Report.Generation
-	})
+	at := slices.IndexFunc(m.inFlight, func(f *flight) bool { return msg.Reports(f.step) })
 	if at < 0 {
 		return
 	}

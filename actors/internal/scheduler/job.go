@@ -80,6 +80,8 @@ type run struct {
 	planned int
 	// lastRow is its newest row in flight, or nil.
 	lastRow *messages.Row
+	// lastRowIsLate is set if that row samples nothing, since its masks came too late.
+	lastRowIsLate bool
 	// drafts are those that the workers made last.
 	drafts []int32
 	// promptScores covers the computed positions of a job that scores its prompt.

@@ -43,7 +43,7 @@ var Table = machine.NewTable(tracing.Scheduler, []machine.Rule{
 
 var live = machine.From{tracing.Idle, tracing.Planning, tracing.Stepping, tracing.Overlapping, tracing.Recovering}
 
-// grace is how long a plan waits for requests to answer a step. They take
+// grace is how long a plan waits, at least, for requests to answer a step. They take
 // microseconds, unless a grammar mask is slow; that request sits the step out.
 const grace = 3 * time.Millisecond
 
@@ -53,6 +53,8 @@ type Config struct {
 	StallTokens int
 	// DraftBudgetTokens bounds the positions that drafts may bring a step to.
 	DraftBudgetTokens int
+	// LongStepTokens, if positive, is the size of a step behind which no other is sent.
+	LongStepTokens int `json:",omitzero"`
 }
 
 // Machine is one epoch's scheduler.
@@ -123,6 +125,9 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 	m.handle(message)
 	if m.State == tracing.Idle {
 		m.Move(out, wake, nil)
+	}
+	if m.awaited == 0 && m.owesMasks() && m.State != tracing.Halted {
+		m.sendMasks()
 	}
 	switch {
 	case m.State == tracing.Planning && m.canaryWanted:

@@ -20,6 +20,13 @@ func (m *Machine) mayOverlap() bool {
 	return m.cache.Overlap && m.State == tracing.Stepping && !m.inFlight[0].exclusive && !m.canaryWanted
 }
 
+// isLong reports whether a step takes so long that the next plan should wait for its end.
+// The device then idles for a small share of that time, and a request that arrives
+// meanwhile does not wait out a second such step.
+func (m *Machine) isLong(step *messages.Step) bool {
+	return m.LongStepTokens > 0 && step.Tokens() >= m.LongStepTokens
+}
+
 // planTwo follows a first step with a second at once, if it may. The next mail may
 // well be that step's report, and steps would then go on one at a time.
 func (m *Machine) planTwo() {
@@ -35,7 +42,9 @@ func (j *job) chains() bool { return j.state == stepping && j.lastRow.Sample }
 // mayChain reports whether j's request will want another row, whatever its row in
 // flight produces, unless it stops. A job runs only so far ahead of the answers, since
 // any of them may be that it has stopped.
-func (j *job) mayChain() bool { return j.permittedDrafts() >= 0 && len(j.unanswered) <= 1 }
+func (j *job) mayChain() bool {
+	return j.permittedDrafts() >= 0 && len(j.unanswered) <= 1 && !j.lastRowIsLate
+}
 
 // permittedDrafts returns how many drafts the permit leaves for a chained row. It is
 // negative if the row in flight may use the permit up.
@@ -58,7 +67,7 @@ func (s share) chainedRow() messages.Row {
 	spread := j.lastRow.Drafts
 	return messages.Row{
 		Request: j.Request, Slot: j.slot, Chained: true, Position: j.planned - spread, Spread: spread,
-		Drafts: s.tokens - 1, Sample: true,
+		Drafts: s.tokens - 1, Sample: true, MasksFollow: j.masked(),
 	}
 }
 

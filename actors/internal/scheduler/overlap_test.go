@@ -14,6 +14,8 @@ type pipeline struct {
 	*rig
 	// sent has the steps in flight, oldest first.
 	sent []*messages.Step
+	// masks is the latest frame of them, or nil.
+	masks *messages.Masks
 	// committed counts the full blocks that have been committed.
 	committed int
 }
@@ -33,6 +35,8 @@ func (p *pipeline) Observe(record *tracing.Record) {
 	switch detail := record.Detail.(type) {
 	case *tracing.Planned:
 		p.sent = append(p.sent, detail.Step)
+	case *tracing.Masked:
+		p.masks = detail.Masks
 	case *tracing.Stepped:
 		p.sent = p.sent[1:]
 	case *tracing.Blocks:
@@ -50,13 +54,19 @@ func (p *pipeline) start(promptTokens int, next mail.Next) {
 // report ends the oldest step with the same result for each row, and then the grace.
 func (p *pipeline) report(result messages.RowResult) {
 	step := p.sent[0]
+	p.reportOnly(result)
+	p.send(mail.GraceOver{Step: step.ID})
+}
+
+// reportOnly leaves the grace running.
+func (p *pipeline) reportOnly(result messages.RowResult) {
+	step := p.sent[0]
 	done := &messages.StepDone{ID: step.ID, Epoch: step.Epoch, Generation: step.Generation}
 	for range step.Rows {
 		done.Rows = append(done.Rows, result)
 	}
 	p.returned(tracing.Worker, step.ID)
 	p.send(mail.StepDone{Report: done})
-	p.send(mail.GraceOver{Step: step.ID})
 }
 
 func picks(count int) messages.RowResult {
@@ -94,6 +104,16 @@ func TestRequestWithNoPermitIsNotChained(t *testing.T) {
 	p := newPipeline(t, 1000)
 	p.start(10, mail.Next{})
 	p.expectNewest(1, 0, 0, 0)
+}
+
+func TestNoStepIsSentBehindALongOne(t *testing.T) {
+	p := newPipeline(t, 1000)
+	p.machine.LongStepTokens = 100
+	p.start(100, permit)
+	p.expectNewest(1, 0, 0, 0)
+	p.report(picks(1))
+	p.send(mail.Continue{Request: 1, Next: permit})
+	p.expectNewest(2, 101, 0, 3)
 }
 
 func TestChainedRowCommitsOnlyIfItsRequestGoesOn(t *testing.T) {

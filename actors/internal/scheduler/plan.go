@@ -63,6 +63,8 @@ type share struct {
 	tokens int
 	// prefill is set at dispatch, if they are not just a token and its drafts.
 	prefill bool
+	// late is set once the step's masks have been sent without the row's.
+	late bool
 }
 
 // plan makes the next step, if there is anything to run.
@@ -204,5 +206,5 @@ func (m *Machine) dispatch(p *plan) {
 	}
 	m.cache.BeginStep(step, sequences)
 	m.injectInto(step, p.shares)
-	m.send(&flight{step: step, shares: p.shares, exclusive: p.solo != nil})
+	m.send(&flight{step: step, shares: p.shares, exclusive: p.solo != nil || m.isLong(step), awaitsMasks: step.AwaitsMasks()})
 }

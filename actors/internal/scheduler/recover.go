@@ -28,6 +28,7 @@ func (m *Machine) loseWorkers(msg mail.WorkersLost) {
 		}
 		j.planned = j.computed
 		j.lastRow = nil
+		j.lastRowIsLate = false
 		j.slotStarted = false
 		if struck[j] {
 			j.ask()

@@ -15,7 +15,7 @@ func (m *Machine) endStep(f *flight) {
 		Results: f.result.Rows, Kept: make([]int, len(f.shares)),
 	}
 	for i, s := range f.shares {
-		if s.job.state == stepping {
+		if s.job.state == stepping && !s.late {
 			stepped.Kept[i] = keptPositions(&f.step.Rows[i], &f.result.Rows[i])
 		}
 	}
@@ -25,7 +25,11 @@ func (m *Machine) endStep(f *flight) {
 	m.awaited = 0
 	sampled := false
 	for i, s := range f.shares {
-		if s.job.state == stepping {
+		switch {
+		case s.job.state != stepping:
+		case s.late:
+			s.endLateRow()
+		default:
 			m.handling = s.job
 			m.endRow(f, i, stepped.Kept[i])
 			m.handling = nil
@@ -38,7 +42,7 @@ func (m *Machine) endStep(f *flight) {
 	over := mail.GraceOver{Step: f.step.ID}
 	switch {
 	case m.awaited > 0:
-		m.out.SendAfter(grace, mail.Scheduler(m.Epoch), over)
+		m.out.SendAfter(m.graceAfter(f), mail.Scheduler(m.Epoch), over)
 	case sampled:
 		// The next plan gets a transition of its own, or a panic in it would take
 		// these tokens with it.
@@ -79,7 +83,7 @@ func (m *Machine) endRow(f *flight, i, kept int) {
 	}
 	if row.Sample || result.NonFinite {
 		j.ask()
-		if j.state != stepping {
+		if j.state != stepping || j.lastRow.MasksFollow {
 			m.await(j)
 		}
 	}

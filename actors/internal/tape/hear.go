@@ -86,9 +86,7 @@ func (t *Tape) hearLeave(request uint64) {
 }
 
 func (t *Tape) hearReport(msg mail.StepDone) {
-	at := slices.IndexFunc(t.flights, func(f *flight) bool {
-		return f.step.ID == msg.Report.ID && f.step.Generation == msg.Report.Generation
-	})
+	at := slices.IndexFunc(t.flights, func(f *flight) bool { return msg.Reports(f.step) })
 	if at < 0 {
 		return
 	}

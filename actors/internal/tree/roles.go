@@ -54,7 +54,7 @@ func (t *Tree) newCache(start mail.StartCache) *cache.Machine {
 }
 
 func (t *Tree) schedulerConfig() scheduler.Config {
-	return scheduler.Config{StallTokens: t.StallTokens, DraftBudgetTokens: t.DraftBudgetTokens}
+	return scheduler.Config{StallTokens: t.StallTokens, DraftBudgetTokens: t.DraftBudgetTokens, LongStepTokens: t.LongStepTokens}
 }
 
 func (t *Tree) scheduler(start mail.StartScheduler, kv *cache.Cache) role {

@@ -23,6 +23,8 @@ type Config struct {
 	StallTokens int
 	// DraftBudgetTokens bounds the positions that drafts may bring a step to.
 	DraftBudgetTokens int
+	// LongStepTokens, if positive, is the size of a step behind which no other is sent.
+	LongStepTokens int
 	// WorkerTimeout is how long a child may be silent.
 	WorkerTimeout time.Duration
 	// MaxRestarts is how many restarts in a row may fail.

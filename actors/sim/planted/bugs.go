@@ -90,6 +90,15 @@ var engineBugs = []Bug{
 	{"a retry forgets a delivered token", breaks(10), []edit{
 		{"request/submit.go", "	r := &t.Request\n", "if PLANTED && len(t.output) > 0 && t.constraint == nil { t.output = t.output[:len(t.output)-1] }\nr := &t.Request\n"},
 	}},
+	{"a late mask is replaced by the last one", breaks(9), []edit{
+		{"scheduler/masks.go", "|| j.consent != given {", "|| j.consent != given && !PLANTED {"},
+	}},
+	{"a row is chained to one whose masks were late", breaks(11), []edit{
+		{"scheduler/overlap.go", "&& !j.lastRowIsLate", "&& (!j.lastRowIsLate || PLANTED)"},
+	}},
+	{"workers wait for the masks of a scheduler that has died", "stranded step", []edit{
+		{"child/worker.go", "w.unmasked.Epoch <= w.quiesced {", "w.unmasked.Epoch <= w.quiesced && !PLANTED {"},
+	}},
 	{"a chunk ends inside an image", breaks(11), []edit{
 		{"scheduler/budget.go", "wanted); inside {", "wanted); inside && !PLANTED {"},
 	}},

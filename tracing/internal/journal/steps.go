@@ -142,7 +142,10 @@ func (j *Journal) endStep(result *tracing.Stepped, now time.Time) {
 		s.noteDecode(took)
 	}
 	for i := range done.frame.Rows {
-		if request := j.live[done.frame.Rows[i].Request]; request != nil {
+		row := &done.frame.Rows[i]
+		// A row whose masks were late ends no wait: the request is still finding them.
+		late := row.MasksFollow && result.Kept[i] == 0
+		if request := j.live[row.Request]; request != nil && !late {
 			request.gap.stepped = now
 			request.gap.timesWhenStepped = s.ended
 			request.gap.ownersWhenStepped = owners
