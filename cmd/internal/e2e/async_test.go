@@ -6,14 +6,11 @@ import (
 	"testing"
 )
 
-const (
-	async   = "--async-scheduling"
-	noAsync = "--no-async-scheduling"
-)
+const noAsync = "--no-async-scheduling"
 
 // A chained row is computed before anyone knows that its request has stopped.
 func TestAsyncSchedulingCountsNothingAfterAStop(t *testing.T) {
-	s := start(t, async, "--no-enable-prefix-caching")
+	s := start(t, "--no-enable-prefix-caching")
 	request := ask("Count from 1 to 30.").with(body{"stop": []string{"7"}}).scored()
 	want := s.plain().chat(request)
 	asked := 0
@@ -38,7 +35,7 @@ func TestAsyncSchedulingCountsNothingAfterAStop(t *testing.T) {
 // are left to TestSameBits.
 func TestAsyncSchedulingLeavesAnswersUnchanged(t *testing.T) {
 	const tokens = 40
-	s := resilient(t, async, devicePages(28))
+	s := resilient(t, devicePages(28))
 	requests := []body{
 		story(0, tokens).scored(),
 		story(1, tokens).with(body{"frequency_penalty": 1.5, "repetition_penalty": 1.3}).scored(),

@@ -59,15 +59,15 @@ type bitsSubject struct {
 	path string
 	// prompts has about the length of each request's prompt, shortest first.
 	prompts []int
-	// async is set for two steps in flight.
-	async bool
+	// oneStep is set for one step in flight.
+	oneStep bool
 }
 
 func bitsSubjects() (all []bitsSubject) {
 	if !onGPU {
 		return []bitsSubject{
-			{kind: testmodel.TenToOne, ranks: 1, prompts: []int{20, 110, 300}},
-			{kind: trainedKind, ranks: 2, prompts: []int{20, 110, 300}, async: true},
+			{kind: testmodel.TenToOne, ranks: 1, prompts: []int{20, 110, 300}, oneStep: true},
+			{kind: trainedKind, ranks: 2, prompts: []int{20, 110, 300}},
 		}
 	}
 	for _, path := range []string{"", "sm_80"} {
@@ -83,8 +83,8 @@ func bitsSubjects() (all []bitsSubject) {
 
 func (b bitsSubject) name() string {
 	name := strings.TrimSuffix(fmt.Sprintf("%s,ranks=%d,%s", b.kind, b.ranks, b.path), ",")
-	if b.async {
-		name += ",async"
+	if b.oneStep {
+		name += ",no-async"
 	}
 	return name
 }
@@ -155,8 +155,8 @@ func newBitsTrial(t *testing.T, subject bitsSubject, folders testmodel.Folders, 
 	if folders.Drafter != "" {
 		flags = append(flags, strings.Replace(speculation(4), miniAssistant, folders.Drafter, 1))
 	}
-	if subject.async {
-		flags = append(flags, async)
+	if subject.oneStep {
+		flags = append(flags, noAsync)
 	}
 	tr.server = serve(flags...).withHostTier()
 	if subject.kind == trainedKind || !onGPU {

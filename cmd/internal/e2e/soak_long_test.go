@@ -37,16 +37,13 @@ const (
 
 // TestSoak causes one fault after another under mixed traffic with random
 // disconnects, and compares every answer with an undisturbed server's.
-func TestSoak(t *testing.T) { runSoak(t, *soakFaults) }
-
-func TestAsyncSoak(t *testing.T) { runSoak(t, *soakFaults/4, async) }
-
-func runSoak(t *testing.T, faults int, flags ...string) {
+func TestSoak(t *testing.T) {
+	faults := *soakFaults
 	if testing.Short() {
 		faults = shortSoakFaults
 	}
 	t.Setenv("GOMEMLIMIT", "1536MiB")
-	flags = append(flags, devicePages(110), "--max-num-batched-tokens=48", "--worker-timeout=2", "--enable-prompt-tokens-details")
+	flags := []string{devicePages(110), "--max-num-batched-tokens=48", "--worker-timeout=2", "--enable-prompt-tokens-details"}
 	s := resilient(t, slices.Concat(trafficFlags, flags)...)
 	requests := soakRequests(t)
 	plain := startModel(t, miniModel, nil, append(parserFlags, "--no-enable-prefix-caching", noAsync, ranks(2))...)

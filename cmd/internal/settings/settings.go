@@ -106,6 +106,7 @@ func defaults() *Settings {
 		Text:   server.ModelConfig{GenerationConfig: "auto", ContentFormat: "auto", MaxLogprobs: 20, MaxImages: 999},
 		API:    server.Config{AccessLog: true, StreamInterval: 1},
 		Engine: actors.Config{
+			Setup:         messages.Setup{AsyncScheduling: true},
 			PrefixCaching: true, WorkerTimeout: 20 * time.Second, MaxRestarts: 10, MaxQueuedRequests: 4096, MaxQueuedBytes: 256 << 20,
 		},
 		parallel:       parallelism{engines: 1},

@@ -105,7 +105,7 @@ func TestDeploymentCommandLine(t *testing.T) {
 	s := mustResolve(t, CUDA, deployment)
 	want := messages.Setup{
 		Compute: messages.BFloat16, KV: messages.BFloat16, DeviceIDs: []int{0, 1}, MemoryShare: 0.7, HostBytes: 200 << 30,
-		MaxStepTokens: 4096, MaxStepRows: 256, MaxContextTokens: 8192, DraftTokens: 4,
+		MaxStepTokens: 4096, MaxStepRows: 256, MaxContextTokens: 8192, DraftTokens: 4, AsyncScheduling: true,
 	}
 	if !reflect.DeepEqual(*s.Setup(), want) || len(s.Notices) > 0 {
 		t.Errorf("got %+v with notices %q\nwant %+v", *s.Setup(), s.Notices, want)

@@ -95,7 +95,7 @@ func (s *Settings) schedulingFlags() []flags.Flag {
 		row("max-queued-requests", "N", flags.Int(&s.Engine.MaxQueuedRequests, 0, mostRequests), "Requests that may wait; more get 429"),
 		row("max-queued-bytes", "N", flags.Int(&s.Engine.MaxQueuedBytes, 1<<20, 1<<50), "Memory for the tokens, scores and options of live requests; more get 429"),
 		row("performance-mode", "MODE", flags.Choice(&s.mode, "balanced", "interactivity", "throughput"), "balanced, interactivity or throughput"),
-		row("async-scheduling", "", flags.Bool(&setup.AsyncScheduling), "Plan and send the next step while one runs. Answers do not change"),
+		row("async-scheduling", "", flags.Bool(&setup.AsyncScheduling), "Send the next step while one runs. Answers do not change"),
 		row("scheduling-policy", "NAME", flags.Choice(&s.policy, "fcfs", "priority"), "fcfs or priority"),
 		row("speculative-config", "JSON", flags.Fields(s.setSpeculation), "model, method (mtp), num_speculative_tokens (1 to 8)"),
 		row("synthetic-acceptance-rate", "SHARE", flags.Float(&setup.ForcedAcceptance, 0.001, 1), "Accept drafts by chance; only with dummy weights"),
