@@ -82,7 +82,8 @@ func (m *member) newTree() *tree.Tree {
 	c := &m.front.config
 	blocks := catalog.New()
 	m.recorder.Keep(blocks)
-	taped := tape.New(blocks, tape.SegmentUnits, time.Now)
+	// The engines share the memory that the front has for tapes.
+	taped := tape.New(blocks, tape.SegmentUnits/c.Setup.EngineCount(), time.Now)
 	m.recorder.Add(taped)
 	return tree.New(tree.Config{
 		Setup: c.Setup.ForEngine(m.number), Layout: c.Layout, PrefixCaching: c.PrefixCaching,
