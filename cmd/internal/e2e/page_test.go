@@ -42,6 +42,28 @@ func TestPage(t *testing.T) {
 	checkKeyboard(b, s)
 	checkPhone(b, s)
 	checkPageAcrossRestart(b, s, flags)
+	checkEnginesOnPage(b, startEngines(t, 1, hostPages(64), "--max-restarts=1"))
+}
+
+func checkEnginesOnPage(b browser, s *server) {
+	stream := s.on(1).open(story(1, 6000))
+	s.waitTokens(20, stream)
+	b.visit(s.url + "/debug/#request=" + s.state().Requests[0].ID)
+	b.see("#status", "serving")
+	b.see("#tree", "engine 0", "engine 1", "1 request")
+	b.see("#requests", "engine 1")
+	b.see("#timeline", "engine 1 was chosen because the client asked for it")
+	b.evaluate("document.querySelectorAll('#tree summary')[1].click()")
+	b.see("#tree", "worker 0", "1 decoding")
+
+	s.fault(messages.Fault{Target: messages.FaultBrokenDevice, Engine: new(1)})
+	b.see("#status", "degraded")
+	b.see("#notice", "Engine 1 is down")
+	b.see("#incidents", "restart in engine 1")
+	b.see("#requests", "moved", "engine 0")
+	b.see("#timeline", "moved from engine 1 to engine 0")
+	b.photograph("engines")
+	stream.cancelAfter(s, 1)
 }
 
 func checkKeyAndIdlePage(b browser, s *server) {

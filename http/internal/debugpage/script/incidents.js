@@ -21,7 +21,7 @@ function incidentCard(incident, file) {
   const slow = incident.outcome === "recovered" && incident.pause_seconds >= stallSeconds;
   const state = slow ? "slow" : incident.outcome;
   return element("div", { key: incident.trace_id, className: "incident", tone: toneOf(state) },
-    element("p", {}, element("b", {}, `${incident.scope} restart`), " ", badge(state, incident.outcome), " ", element("time", {}, dateAndTime(incident.time))),
+    element("p", {}, element("b", {}, `${incident.scope} restart${severalEngines ? ` in engine ${incident.engine}` : ""}`), " ", badge(state, incident.outcome), " ", element("time", {}, dateAndTime(incident.time))),
     element("p", {}, incident.cause),
     timing(incident),
     incident.cache && element("p", { key: "cache", className: "quiet" },
@@ -38,8 +38,9 @@ function incidentCard(incident, file) {
 }
 
 function fileCard(file) {
+  const place = file.engine > 0 || (severalEngines && file.engine === 0) ? ` in engine ${file.engine}` : "";
   return element("div", { key: file.name, className: "incident", tone: "quiet" },
-    element("p", {}, element("b", {}, file.scope === "front" ? "the server died" : `${file.scope} restart`), " ",
+    element("p", {}, element("b", {}, file.scope === "front" ? "the server died" : `${file.scope} restart${place}`), " ",
       file.outcome && badge(file.outcome), " ", element("time", {}, dateAndTime(file.time))),
     element("p", {}, file.cause),
     element("p", {}, downloadLink(file)));

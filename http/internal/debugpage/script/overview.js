@@ -3,6 +3,9 @@
 const groupNames = ["full", "window"];
 const groupTones = ["work", "move"];
 
+// severalEngines is set by each poll. The page names an engine only if there is more than one.
+let severalEngines = false;
+
 const isSilent = (child) => child.silent_seconds >= stallSeconds;
 
 // showStatus sets the badge in the header, and the line below it that says what is wrong.
@@ -13,15 +16,24 @@ function showStatus(state, notice = "") {
   byId("notice").dataset.tone = toneOf(state);
 }
 
+function whyAbsent(engine) {
+  if (engine.cause) return `Engine ${engine.engine} is down and will be tried again: ${engine.cause}.`;
+  return `Engine ${engine.engine} is ${engine.state}.`;
+}
+
 function showEngineStatus(state, activity) {
+  severalEngines = state.engines.length > 1;
   show("model", [`${activity.model} · ${activity.version}`]);
   const silences = (kind, children) => (children ?? []).filter(isSilent)
-    .map((child) => `${kind} ${child.rank} has not answered for ${count(child.silent_seconds)} s.`);
+    .map((child) => `${kind} ${child.rank}${severalEngines ? ` of engine ${child.engine}` : ""} has not answered for ${count(child.silent_seconds)} s.`);
+  const absent = state.engines.filter((engine) => !engine.takes_work);
   const silent = [...silences("Worker", state.workers), ...silences("Keeper", state.keepers)];
   if (state.state === "starting") {
     showStatus("loading", "The model is loading. Requests get 503 until it is ready.");
   } else if (state.state === "serving" && silent.length > 0) {
     showStatus("stalled", `${silent.join(" ")} A process that stays silent past --worker-timeout is replaced.`);
+  } else if (absent.length > 0 && absent.length < state.engines.length) {
+    showStatus("degraded", `${absent.map(whyAbsent).join(" ")} Requests go to the others meanwhile.`);
   } else {
     showStatus(state.state);
   }
@@ -48,24 +60,38 @@ function childBadge(child, loading) {
   return badge(child.state);
 }
 
-function showTree(state, activity) {
-  const loading = state.state === "starting";
-  const processes = (kind, list) => (list ?? []).map((child) =>
+// engineBranches returns one engine's supervisor and requests.
+function engineBranches(engine, state, activity) {
+  const own = (list) => (list ?? []).filter((entry) => entry.engine === engine.engine);
+  const loading = engine.state === "starting";
+  const processes = (kind, list) => own(list).map((child) =>
     branch(`${kind} ${child.rank}`, [childBadge(child, loading), child.pid > 0 && quiet(`pid ${child.pid}`)]));
   const groups = activity.pages_per_block.map((_, group) => branch(`${groupNames[group]} group`,
-    [quiet(`${plural(state.tiers.reduce((sum, tier) => sum + tier.groups[group].held_blocks, 0), "block")} held`)]));
-  const hung = (state.workers ?? []).some(isSilent);
+    [quiet(`${plural(engine.tiers.reduce((sum, tier) => sum + tier.groups[group].held_blocks, 0), "block")} held`)]));
+  const hung = own(state.workers).some(isSilent);
   const condition = (request) => (hung && request.state === "decoding" ? "stalled" : request.state);
-  const requests = Object.entries(Object.groupBy(state.requests ?? [], condition)).sort()
+  const requests = Object.entries(Object.groupBy(own(state.requests), condition)).sort()
     .map(([name, list]) => badge(name, `${count(list.length)} ${name}`));
-  show("tree", [
-    branch("supervisor", [badge(state.state), quiet(`epoch ${state.epoch}, generation ${state.generation}`)], [
-      branch("scheduler", [loading ? badge("", "not started") : badge(state.scheduler)]),
-      branch("cache", [quiet(plural(state.transfers, "transfer"))], loading ? [] : groups),
+  return [
+    branch("supervisor", [badge(engine.state), quiet(`epoch ${engine.epoch}, generation ${engine.generation}`)], [
+      branch("scheduler", [loading ? badge("", "not started") : badge(engine.scheduler)]),
+      branch("cache", [quiet(plural(engine.transfers, "transfer"))], loading ? [] : groups),
       ...processes("worker", state.workers), ...processes("keeper", state.keepers),
     ]),
     branch("requests", requests.length > 0 ? requests : [quiet("none")]),
-  ]);
+  ];
+}
+
+// engineFold sums up one of several engines in a line that opens its tree.
+function engineFold(engine, state, activity) {
+  const summary = [element("b", {}, `engine ${engine.engine}`), " ", badge(engine.state), " ",
+    quiet(engine.takes_work ? plural(engine.requests, "request") : "takes no work")];
+  return element("li", { key: `engine ${engine.engine}` }, fold("tree", summary, element("ul", {}, engineBranches(engine, state, activity))));
+}
+
+function showTree(state, activity) {
+  show("tree", severalEngines ? state.engines.map((engine) => engineFold(engine, state, activity))
+    : engineBranches(state.engines[0], state, activity));
 }
 
 function tierCard(name, tier, pagesPerBlock) {
@@ -82,16 +108,20 @@ function tierCard(name, tier, pagesPerBlock) {
       fill(group, use), `${groupNames[group]}, ${use} `, quiet(plural(tier.groups[group][`${use}_blocks`], "block"))))));
 }
 
-function showTiers(state, activity) {
-  const [device, host] = state.tiers;
-  if (device.pages === 0) {
-    show("tiers", [quiet("The tiers get their sizes once the model has loaded.", "p")]);
-    return;
-  }
-  show("tiers", [
+function tierCards([device, host], activity) {
+  if (device.pages === 0) return [quiet("The tiers get their sizes once the model has loaded.", "p")];
+  return [
     tierCard("Device", device, activity.pages_per_block),
     host.pages > 0 ? tierCard("Host", host, activity.pages_per_block)
       : element("div", { className: "tier" }, element("b", {}, "Host"), quiet(" off: see --kv-offloading-size")),
-    quiet("Cached pages give way when a request needs room.", "p"),
+  ];
+}
+
+function showTiers(state, activity) {
+  const ofEngine = (engine) => fold(`engine ${engine.engine}`, `Engine ${engine.engine} alone`, tierCards(engine.tiers, activity));
+  show("tiers", [
+    ...tierCards(state.tiers, activity),
+    ...(severalEngines ? state.engines.map(ofEngine) : []),
+    state.tiers[0].pages > 0 && quiet("Cached pages give way when a request needs room.", "p"),
   ]);
 }

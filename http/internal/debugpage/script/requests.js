@@ -18,6 +18,7 @@ function stateBadges(request) {
     !(stalled && request.state === "decoding") && badge(request.reason || request.state),
     stalled && badge("stalled", `stalled ${count(request.silent_seconds)} s`),
     request.restarts > 0 && badge("recovering", "restarted"),
+    request.moves > 0 && badge("moved"),
     request.preemptions > 0 && badge("preempted"),
     !stalled && request.stalls > 0 && badge("slow", plural(request.stalls, "stall")),
   ];
@@ -37,9 +38,10 @@ function figureCells(request) {
 
 function requestRow(request) {
   const isChosen = chosen !== null && keyOf(chosen) === keyOf(request);
+  const engine = severalEngines && "engine" in request ? `, engine ${request.engine}` : "";
   return element("tr", { key: keyOf(request), className: isChosen ? "chosen" : "", tabIndex: -1, data: { number: request.number } },
     element("td", { className: "name" }, requestLink(request, listed),
-      quiet(`${dateAndTime(request.arrived)}${request.choice > 0 ? `, choice ${request.choice}` : ""}`)),
+      quiet(`${dateAndTime(request.arrived)}${request.choice > 0 ? `, choice ${request.choice}` : ""}${engine}`)),
     element("td", { className: "badges" }, stateBadges(request)),
     figureCells(request));
 }

@@ -16,6 +16,13 @@ const stallCauses = {
   scheduling: "the front was busy, or had no room for it",
 };
 
+const routeReasons = {
+  pinned: "the client asked for it",
+  reply: "it has another choice of this reply",
+  prefix: "it had the longest prefix",
+  load: "it had the least to do",
+};
+
 function stallFact(all) {
   const cause = stallCauses[all["troupe.stall.cause"]] ?? all["troupe.stall.cause"];
   return all["troupe.stall.open"] === "true" ? `still stalled; cause so far: ${cause}` : `cause: ${cause}`;
@@ -27,6 +34,8 @@ function facts({ attributes: all = {} }) {
   const [device, host] = [value("hit.device_tokens"), value("hit.host_tokens")];
   return [
     "troupe.stall.cause" in all && stallFact(all),
+    "troupe.move.from" in all && `moved from engine ${all["troupe.move.from"]} to engine ${all["troupe.move.to"]}`,
+    all["troupe.route.reason"] && `engine ${all["troupe.engine"]} was chosen because ${routeReasons[all["troupe.route.reason"]]}`,
     all["troupe.wait.reason"] && `reason: ${all["troupe.wait.reason"]}`,
     value("queue.waiting") && `${count(value("queue.waiting"))} waiting and ${count(value("queue.running"))} running`,
     all["troupe.scope"] && `${all["troupe.scope"]} restart: ${all["troupe.cause"]}`,
@@ -98,11 +107,12 @@ function longestStall(root) {
 
 function timelineOf(root) {
   const all = root.attributes;
+  const engine = severalEngines && "troupe.engine" in all ? `, engine ${all["troupe.engine"]}` : "";
   const choice = Number(all["troupe.request.choice"] ?? 0);
   return element("div", { key: keyOf(chosen) },
     element("p", {}, element("b", { className: "id" }, all["gen_ai.request.id"] || all.trace_id), " ", rootBadge(root), " ",
       element("span", {}, duration(root.seconds))),
-    quiet(`Arrived ${dateAndTime(root.start)}${all["http.route"] ? ` at ${all["http.route"]}` : ""}${choice > 0 ? `, choice ${choice}` : ""}`, "p"),
+    quiet(`Arrived ${dateAndTime(root.start)}${all["http.route"] ? ` at ${all["http.route"]}` : ""}${choice > 0 ? `, choice ${choice}` : ""}${engine}`, "p"),
     element("p", { className: "quiet" }, "Trace ", element("span", {}, all.trace_id)),
     namesakes > 0 && element("p", { key: "namesakes", className: "quiet" },
       `This is the latest of ${count(namesakes + 1)} with this id. Search for it to see the others.`),

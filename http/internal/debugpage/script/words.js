@@ -3,8 +3,8 @@
 const tones = {
   good: "serving ready decoding recovered stop length committed",
   work: "busy stepping planning prefilling prefill_chunk",
-  move: "restoring load copying encode_images",
-  wait: "starting loading stopping waiting paused preempted suspect queued refused slow",
+  move: "moving moved restoring load copying encode_images",
+  wait: "starting loading stopping waiting paused preempted suspect queued refused slow degraded",
   bad: "recovering dead failed error halted unreachable stalled stall",
 };
 
