@@ -102,7 +102,7 @@ func (s *server) withHostTier() *server {
 // offload or speculation.
 func (s *server) plain() *server {
 	s.t.Helper()
-	return startModel(s.t, s.command.Args[2], nil, "--no-enable-prefix-caching", noAsync, ranks(len(s.state().Workers)))
+	return startModel(s.t, s.command.Args[2], nil, "--no-enable-prefix-caching", noAsync, ranks(len(inEngine(0, s.state().Workers))))
 }
 
 // ledger collects requests and their replies, to compare with the reference.

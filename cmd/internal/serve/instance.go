@@ -55,7 +55,6 @@ func Start(ctx context.Context, s *settings.Settings, listener net.Listener, box
 	}
 	meter := progress.Bytes("loading", logger)
 	config := s.Engine
-	config.Recorder = watcher.Recorder()
 	config.Recorders = watcher.Recorders()
 	config.Logger = logger
 	config.Progress = meter.Set
