@@ -188,6 +188,17 @@ var contentFaults = []fault{
 	breaks(tokensOnce, "a token is counted but never delivered", picked, advanced(1, 0), advanced(1, 1)),
 	breaks(tokensOnce, "the last token is never delivered", picked, delivers(70), stops(2)),
 	breaks(tokensOnce, "a token is delivered after the ending", picked, delivers(70), stops(1), delivers(71)),
+	breaks(tokensOnce, "a move leaves a delivered token behind", picked, delivers(70), departs(0)),
+	breaks(tokensOnce, "a token is delivered after a move", picked, delivers(70), departs(1), delivers(71)),
+	breaks(tokensOnce, "a request moves after its ending", picked, delivers(70), stops(1), departs(1)),
+	breaks(tokensOnce, "a move brings fewer tokens than the client has",
+		byRequest(0, tracing.New, tracing.Recovering, &tracing.Joined{OutputTokens: 2}),
+		byRequest(0, tracing.Recovering, tracing.Recovering, &tracing.Prompted{Output: []int32{70}}),
+		byRequest(1, tracing.Recovering, tracing.Recovering, &tracing.Submitted{})),
+}
+
+func departs(tokens int) script {
+	return byRequest(1, tracing.Decoding, tracing.Moving, &tracing.Departed{OutputTokens: tokens})
 }
 
 func delivers(tokens ...int32) script {
