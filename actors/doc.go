@@ -2,6 +2,9 @@
 // their results into streams of tokens. This package is the way in. The state
 // machines are under internal/, and package tree makes their actors.
 //
+// An [Engine] runs one such tree for each data-parallel rank. Package fleet gives each
+// request to one of them, and moves it if that one is out.
+//
 // # One token's trip
 //
 //  1. [Engine.Submit] makes a request actor, which enqueues itself with the scheduler.
@@ -20,10 +23,13 @@
 //
 // The scheduler and the workers' actors run on their sender's goroutine when they are
 // idle, because a thread's wake-up between two steps is time that the GPU waits. They
-// take the engine's lock to show their state, so nobody may send to them while holding it.
+// take their engine's lock to show their state, so nobody may send to them while holding it.
 //
-// Every transition takes the recorder's lock, under which only the checker and the
-// catalog work. Each child process has a goroutine that reads it and one that writes it.
+// Every transition takes the lock of its engine's recorder, under which only the checker and
+// the catalog work. The engines share two locks, the fleet's and the queue's. A request takes
+// them as it starts and ends, and no step does.
+//
+// Each child process has a goroutine that reads it and one that writes it.
 //
 // Mailboxes are unbounded. Admission bounds the requests by count and by bytes, and a
 // credit bounds how far each stream runs ahead of its client.
@@ -47,6 +53,7 @@
 //	distrust    A record that some KV is spoiled, which holds until a cache has forgotten it.
 //	draft       A guessed token, which a step verifies.
 //	epoch       The life of one cache and one scheduler.
+//	fleet       All the engines, and the choice among them.
 //	generation  The life of one set of worker processes.
 //	group       The layers that keep one kind of KV: full or window attention.
 //	hold        What keeps a block from eviction. A request, a step or a transfer owns it.
@@ -55,6 +62,7 @@
 //	keeper      The process that owns a rank's weights and device KV, and copies pages.
 //	late        A chained row whose masks did not come in time. It samples nothing.
 //	load, store A copy from the host tier to the device, and one the other way.
+//	move        A request leaves an engine that is out, and goes on in another.
 //	page        The unit of memory in a tier. A block has one or more.
 //	park        Hold the blocks of a request from the last epoch until it comes back.
 //	pin         Lock host pages in memory, so that a GPU can copy them directly.

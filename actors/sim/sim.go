@@ -238,7 +238,7 @@ func (e *engine) Observe(record *tracing.Record) {
 // countRestart fails a run that restarts without end, long before its patience ends.
 func (e *engine) countRestart() {
 	const mostRestarts = 40 * maxRestarts
-	if e.expendable {
+	if e.expendable || e.status.Cause != "" {
 		// It may be retried for ever.
 		return
 	}
