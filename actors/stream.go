@@ -104,6 +104,17 @@ func (s *stream) Next(ctx context.Context) (messages.Output, error) {
 	}
 }
 
+// Engine implements [messages.PlacedStream].
+func (s *stream) Engine() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.member == nil {
+		// A shutdown ended the request before it was placed.
+		return 0
+	}
+	return s.member.number
+}
+
 func (s *stream) Cancel() {
 	s.ticket.Abort(messages.Ending{Reason: messages.ReasonAbort, Cause: "the request was cancelled"})
 }

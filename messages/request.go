@@ -242,3 +242,9 @@ type Ending struct {
 	// Cause is a sentence for the client when the reason is [ReasonError] or [ReasonAbort].
 	Cause string
 }
+
+// PlacedStream is a [Stream] that knows where its request runs.
+type PlacedStream interface {
+	// Engine returns the data-parallel rank of the one that has the request, or had it last.
+	Engine() int
+}

@@ -31,6 +31,9 @@ func (s *Server) logAccess(c echo.Context, took time.Duration, end ending, outpu
 		line = append(line, slog.String("request_id", x.ID()), slog.String("outcome", string(end.outcome)))
 	}
 	line = append(line, describeOutput(output)...)
+	if s.config.Engines > 1 && output.Choices > 0 {
+		line = append(line, slog.Int("engine", output.Engine))
+	}
 	if end.field != "" {
 		line = append(line, slog.String("field", end.field))
 	}

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -107,4 +108,17 @@ func TestIncidentsAreNumberedOverAllEngines(t *testing.T) {
 		got = append(got, fmt.Sprint(incident.ID, " in ", incident.Engine, " ", incident.Outcome))
 	}
 	expectContains(t, strings.Join(got, ", "), "3 in 1 recovered, 2 in 0 recovering, 1 in 1 recovered")
+}
+
+func TestEngineThatGaveUpHoldsNothingAndServesOnlyOnceItTakesWork(t *testing.T) {
+	s := playTwoEngines(t)
+	s.blocks(tracing.Allocate, messages.Full, tracing.Free, tracing.Reserved, 5)
+	s.commit(tracing.Supervisor, 0, tracing.Recovering, tracing.Failed, &tracing.Recovered{GaveUp: true})
+	s.blocks(tracing.Discard, messages.Full, tracing.Reserved, tracing.Free, 2)
+	s.commit(tracing.Supervisor, 0, tracing.Starting, tracing.Serving, nil)
+	engines := make([]messages.EngineSummary, 2)
+	s.Attach(func(context.Context) messages.EngineState { return messages.EngineState{Engines: engines} })
+	expectContains(t, s.scrape(), `troupe_blocks_held{engine="1"} 0`, `troupe_serving{engine="1"} 0`)
+	engines[1].TakesWork = true
+	expectContains(t, s.scrape(), `troupe_serving{engine="1"} 1`)
 }

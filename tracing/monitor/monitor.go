@@ -1,5 +1,5 @@
 // Package monitor makes the engines visible. It owns a Recorder for each, and from their
-// records alone gives the metrics, the traces, the log entries of incidents, the
+// records gives the metrics, the traces, the log entries of incidents, the
 // periodic log lines, the KV events and the answers of the debug routes.
 //
 // Inside a transition it only queues the records, so nothing here can block or
@@ -85,6 +85,9 @@ type Monitor struct {
 	// exporter sends the traces, or is nil.
 	exporter *spans.Exporter
 
+	// state is nil until [Monitor.Attach].
+	state atomic.Pointer[StateFunc]
+
 	// wake has a value while records wait.
 	wake chan struct{}
 	// incidents counts those of all engines.
@@ -137,7 +140,7 @@ func Start(config Config) (*Monitor, error) {
 		m.engines = append(m.engines, e)
 		counted = append(counted, e.metrics)
 	}
-	m.handler = m.server.Handler(counted, m.reading)
+	m.handler = m.server.Handler(counted, m.readingForScrape)
 	go m.run(config.StatsEvery, m.reading())
 	return m, nil
 }
@@ -155,7 +158,8 @@ func (m *Monitor) newEngine(config Config, rank int, export journal.Exporter) (*
 	e.recorder = tracing.NewRecorder(checker, time.Now, &e.inbox)
 	e.inbox.recent = e.recorder.Recent
 	e.journal = journal.New(journal.Config{
-		Engine: rank, Model: config.ModelName, StallTime: config.StallTime, SlowTime: config.SlowTime, EveryTransition: config.EveryTransition,
+		Engine: rank, HasOthers: config.Setup.EngineCount() > 1, Model: config.ModelName,
+		StallTime: config.StallTime, SlowTime: config.SlowTime, EveryTransition: config.EveryTransition,
 	}, func() journal.Opening { return *e.present().opening }, export)
 	e.metrics = m.server.NewEngine(metrics.Config{
 		Engine: rank, ModelName: config.ModelName, Version: config.Version, Setup: config.Setup, PrefixCaching: config.PrefixCaching,
@@ -174,6 +178,13 @@ func (m *Monitor) Recorders() []*tracing.Recorder {
 	}
 	return recorders
 }
+
+// StateFunc returns the engines as they are now.
+type StateFunc func(context.Context) messages.EngineState
+
+// Attach lets the metrics ask which of several engines take work. Records cannot tell: one
+// that is being tried again serves its canary first, and one that has stalled records nothing.
+func (m *Monitor) Attach(state StateFunc) { m.state.Store(&state) }
 
 // LastIncident returns the id of an engine's latest incident. An Observer that was added to
 // that engine's Recorder may call it, to learn the id of the incident that it is shown.
@@ -245,6 +256,16 @@ func (m *Monitor) reading() metrics.Reading {
 	}
 	if m.droppedLogLines != nil {
 		reading.DroppedLogLines = m.droppedLogLines()
+	}
+	return reading
+}
+
+func (m *Monitor) readingForScrape() metrics.Reading {
+	reading := m.reading()
+	if state := m.state.Load(); state != nil && len(m.engines) > 1 {
+		for rank, summary := range (*state)(context.Background()).Engines {
+			reading.Engines[rank].Out = !summary.TakesWork
+		}
 	}
 	return reading
 }

@@ -49,7 +49,7 @@ func TestEnginesSoak(t *testing.T) {
 		now := s.idleLevels()
 		return now.goroutines <= idle.goroutines && now.descriptors <= idle.descriptors && now.children == idle.children
 	})
-	expect(t, "requests that the metrics still count", s.metric("troupe_requests"), 0)
+	s.expectGaugesMatchState()
 	expect(t, "requests that left an engine", s.metric("troupe_requests_moved_total", `direction="out"`), s.metric("troupe_requests_moved_total", `direction="in"`))
 }
 

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -143,6 +144,23 @@ func TestEnginesOutliveOneThatGivesUp(t *testing.T) {
 	}
 	expect(t, "restarts of the sound engine", s.metric("troupe_restarts_total", engineLabel(0)), 0)
 	expect(t, "violations", s.state().Violations, 0)
+	s.expectGaugesMatchState()
+}
+
+// expectGaugesMatchState compares the metrics, which follow the records, with the actors' own counts.
+func (s *server) expectGaugesMatchState() {
+	s.t.Helper()
+	s.waitIdle()
+	for _, engine := range s.state().Engines {
+		cached := 0
+		for _, tier := range engine.Tiers {
+			cached += tier.Groups[messages.Full].CachedBlocks + tier.Groups[messages.Window].CachedBlocks
+		}
+		label := engineLabel(engine.Engine)
+		expect(s.t, "cached blocks of "+label, s.metric("troupe_blocks", label, `state="cached"`), float64(cached))
+		expect(s.t, "held blocks of "+label, s.metric("troupe_blocks_held", label), 0)
+		expect(s.t, "live requests of "+label, s.metric("troupe_requests", label), 0)
+	}
 }
 
 // expectMoveShown looks everywhere for a reply that began in engine 1 and ended in engine 0.
@@ -171,11 +189,10 @@ func (s *server) expectMoveShown(moved reply, find finder) {
 	}
 	file := s.waitIncidentFiles(len(incidents))[0]
 	expectReplay(t, s.download(file), 0, "Engine:   1", "in engine 1")
-	s.await("the log names the engine", func() bool {
-		return slices.ContainsFunc(strings.Split(s.log(), "\n"), func(line string) bool {
-			return strings.Contains(line, "Did not recover from an incident") && strings.Contains(line, " engine=1 ")
-		})
-	})
+	for _, pattern := range []string{`Did not recover from an incident.* engine=1 .*tried again`, `request_id=` + moved.ID + ` .* engine=0`} {
+		line := regexp.MustCompile(pattern)
+		s.await("the log has "+pattern, func() bool { return line.MatchString(s.log()) })
+	}
 }
 
 func TestEnginesOutliveAPoisonedRequest(t *testing.T) {
@@ -218,6 +235,8 @@ func TestEnginesOfTwoRanksOutliveABrokenCard(t *testing.T) {
 	replies := s.expectAll("across the move", calls, want)
 	expect(t, "the engine in which the first stream ended", *s.historyOf(replies[0]).Engine, 1)
 	s.await("the broken engine gives up", func() bool { return s.state().Engines[0].Cause != "" })
+	expect(t, "troupe_serving of the broken engine", s.metric("troupe_serving", engineLabel(0)), 0)
+	expect(t, "troupe_serving of the other", s.metric("troupe_serving", engineLabel(1)), 1)
 }
 
 func TestEnginesThatAllGiveUpEndTheServer(t *testing.T) {
@@ -234,5 +253,26 @@ func TestEnginesThatAllGiveUpEndTheServer(t *testing.T) {
 	}
 	if code := s.wait(); code != 1 || !strings.Contains(s.log(), "--max-restarts") {
 		t.Errorf("exit code %d, want 1 and a message that names the flag", code)
+	}
+}
+
+func TestEnginesShareTheMachine(t *testing.T) {
+	const share = 0.1
+	args := []string{"serve", miniModel, "--host=127.0.0.1", "--port=0", "--device=" + device, "-dp=2", "--device-ids=0,0"}
+	s := adopt(launch(t, []string{"GOMAXPROCS=4"}, append(args, fmt.Sprint("--gpu-memory-utilization=", share))...))
+	s.waitEngines()
+	if !onGPU {
+		expect(t, "each engine has half of the cores", strings.Contains(s.log(), "threads: 2)"), true)
+		return
+	}
+	s.await("the card has been read", func() bool { return s.metric("troupe_gpu_memory_total_bytes") > 0 })
+	const pageBytes = 128 << 10
+	budget := share * s.metric("troupe_gpu_memory_total_bytes")
+	for _, engine := range s.state().Engines {
+		pool := float64(engine.Tiers[messages.Device].Pages * pageBytes)
+		t.Logf("engine %d has a pool of %.2f GiB, of a budget of %.2f GiB for both", engine.Engine, pool/(1<<30), budget/(1<<30))
+		if pool > budget/2 {
+			t.Errorf("engine %d took more than its half", engine.Engine)
+		}
 	}
 }

@@ -59,6 +59,7 @@ func Start(ctx context.Context, s *settings.Settings, listener net.Listener, box
 	config.Logger = logger
 	config.Progress = meter.Set
 	in := &Instance{logger: logger, monitor: watcher, engine: actors.Start(config), served: make(chan error, 1)}
+	watcher.Attach(in.engine.State)
 	if box != nil {
 		box.Watch(in.engine, watcher, s.Effective())
 	}

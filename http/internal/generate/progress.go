@@ -11,6 +11,8 @@ import (
 type Summary struct {
 	// Choices counts the choices of all prompts.
 	Choices int
+	// Engine is the data-parallel rank of the one that has the first choice, or had it last.
+	Engine int
 	// PromptTokens counts each prompt once, whatever n is.
 	PromptTokens int
 	// CachedTokens is how many of those came from the cache.
@@ -80,6 +82,9 @@ func (p *progress) addTo(summary *Summary, arrived, now time.Time) (cachedTokens
 // was never parsed, as that of a whole reply whose client has left.
 func (r *Run) Summary() Summary {
 	summary := Summary{Choices: len(r.choices)}
+	if placed, ok := r.choices[0].stream.(messages.PlacedStream); ok {
+		summary.Engine = placed.Engine()
+	}
 	now := time.Now()
 	for i, prompt := range r.Prompts {
 		fewestCached := len(prompt.Tokens)

@@ -44,6 +44,8 @@ type Incident struct {
 	*restart
 	// detail is the record that opened the incident.
 	detail *tracing.Incident
+	// retried is set if the server would outlive this engine, and try it again.
+	retried bool
 	// epoch is the one in which it happened.
 	epoch uint64
 	// start is when it was opened.
@@ -93,7 +95,7 @@ func (j *Journal) openIncident(record *tracing.Record, detail *tracing.Incident)
 	opening := j.opening()
 	incident := &Incident{
 		restart: &restart{number: opening.Number, engine: j.config.Engine, id: spans.NewID(), scope: detail.Scope, cause: errorText(detail.Cause)},
-		detail:  detail, epoch: record.Epoch, start: record.Time, outcome: report.Open,
+		detail:  detail, epoch: record.Epoch, start: record.Time, outcome: report.Open, retried: j.config.HasOthers,
 		records: opening.Records, pause: pause{silent: map[uint64]time.Time{}},
 	}
 	if detail.Violation != nil {
@@ -266,6 +268,9 @@ func (i Incident) Report(now time.Time) report.Incident {
 func (i Incident) advice() string {
 	const fileBug = "report it with the incident's file, from the debug page or the state folder, and the output of troupe collect-env"
 	switch {
+	case i.outcome == report.Failed && i.scope != tracing.ScopeRequest && i.retried:
+		return "This engine gave up. While another serves, that has its requests, and this one is tried again by itself. " +
+			"Look in dmesg for Xid errors and out-of-memory kills."
 	case i.outcome == report.Failed && i.scope != tracing.ScopeRequest:
 		return "Recovery gave up. Mend the cause and start troupe again; troupe check tests the hardware and the model."
 	case i.detail.Violation != nil:

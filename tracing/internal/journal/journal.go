@@ -22,6 +22,8 @@ import (
 type Config struct {
 	// Engine is the data-parallel rank of the engine that it follows.
 	Engine int
+	// HasOthers is set if the server has more engines than that one.
+	HasOthers bool
 	// Model is the name under which the model is served.
 	Model string
 	// StallTime is the shortest gap that is a stall. Zero means [DefaultStallTime].

@@ -242,7 +242,7 @@ func (s *scrape) copySeries(kind string, copies copyCount) {
 }
 
 func (s *scrape) healthSeries() {
-	s.count("troupe_serving", "1 unless the engine is starting, recovering, down or stopping.", map[bool]int{true: 1}[s.serving])
+	s.count("troupe_serving", "1 unless the engine is starting, recovering, down or stopping.", map[bool]int{true: 1}[s.serving && !s.Out])
 	s.send("troupe_epoch", "The engine's epoch.", float64(s.epoch))
 	for _, scope := range scopes {
 		s.count("troupe_restarts_total", "Restarts, by how far they reached.", s.restarts[scope], "scope", string(scope))

@@ -213,7 +213,7 @@ func (m *Metrics) ObserveEngine(record *tracing.Record) {
 	t := &m.totals
 	switch detail := record.Detail.(type) {
 	case *tracing.Blocks:
-		if record.Epoch >= t.epoch {
+		if record.Epoch >= t.epoch && !t.down {
 			t.countBlocks(record, detail)
 		}
 	case *tracing.Stepped:
@@ -233,6 +233,9 @@ func (m *Metrics) ObserveEngine(record *tracing.Record) {
 	}
 	if record.Actor == tracing.Supervisor {
 		t.serving = record.To == tracing.Serving
+		if record.To == tracing.Failed {
+			t.giveUp()
+		}
 	}
 }
 

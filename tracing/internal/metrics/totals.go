@@ -19,6 +19,8 @@ type Totals struct {
 	DroppedKVEvents int64
 	// DroppedRecords counts the records that were lost.
 	DroppedRecords int64
+	// Out is set if requests go to other engines, whatever this one's state.
+	Out bool
 
 	// engine is the data-parallel rank.
 	engine int
@@ -26,6 +28,8 @@ type Totals struct {
 	epoch uint64
 	// serving is set while the supervisor is in that state.
 	serving bool
+	// down is set from when it gives up until its next epoch.
+	down bool
 	// began describes the present epoch's tiers.
 	began tracing.Began
 	// gpus has the latest reading of each card, by its UUID.
@@ -163,6 +167,7 @@ type stallCount struct {
 // begin starts the counts of an epoch's blocks.
 func (t *Totals) begin(epoch uint64, began *tracing.Began) {
 	t.epoch = epoch
+	t.down = false
 	t.began = *began
 	t.blocks = [messages.Tiers][messages.MaxGroups]blockCount{}
 	for tier, groups := range began.LostBlocks {
@@ -170,6 +175,12 @@ func (t *Totals) begin(epoch uint64, began *tracing.Began) {
 			t.lost[tier][group] += blocks
 		}
 	}
+}
+
+// giveUp stops counting blocks, whose memory has gone with the keepers.
+func (t *Totals) giveUp() {
+	t.down = true
+	t.blocks = [messages.Tiers][messages.MaxGroups]blockCount{}
 }
 
 // countBlocks goes by states alone: a block has a hold in every state but Free
