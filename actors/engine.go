@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"troupe/actors/internal/cache"
 	"troupe/actors/internal/fleet"
@@ -143,6 +142,7 @@ func (e *Engine) followFleet() {
 		before := e.statuses
 		e.statuses = e.fleet.Statuses()
 		e.measure()
+		e.warnOfOtherWeights(before)
 		if cause := e.fleet.Failure(); cause != "" {
 			e.fail(cause)
 			return
@@ -151,6 +151,18 @@ func (e *Engine) followFleet() {
 			m.logChange(before[i], e.statuses[i])
 		}
 	})
+}
+
+// warnOfOtherWeights compares an engine that has just begun to serve with those before it.
+// The caller holds the lock.
+func (e *Engine) warnOfOtherWeights(before []fleet.Status) {
+	for i, now := range e.statuses {
+		differs := func(other fleet.Status) bool { return other.Served && other.Model != now.Model }
+		if now.Served && !before[i].Served && slices.ContainsFunc(before, differs) {
+			e.members[i].logger.Warn("An engine's weights differ from another's, so a stream that moves may get other tokens; " +
+				"use cards of one kind, and restart the server if the checkpoint has changed")
+		}
+	}
 }
 
 // measure sets the capacity, once every engine has either served or failed. Any request
@@ -193,33 +205,6 @@ func (e *Engine) WaitReady(ctx context.Context) (capacity Capacity, err error) {
 // RequestPages returns the device pages that a request of so many tokens needs at its end.
 func (e *Engine) RequestPages(tokens int) int {
 	return e.config.Layout.PeakPages(tokens, cache.PeakChunk(nil, e.config.Setup.DraftTokens))
-}
-
-// Healthy is true from the first start until draining begins, as long as some engine has
-// neither given up nor stalled. One stalls if it has work and does none for 15 worker timeouts.
-func (e *Engine) Healthy() bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.healthy() && e.anyWorks(func(s fleet.Status) bool { return s.Alive })
-}
-
-func (e *Engine) healthy() bool {
-	return e.started() && !e.draining && e.failure == "" && slices.ContainsFunc(e.statuses, func(s fleet.Status) bool { return s.Alive })
-}
-
-// Ready is true only while a new request would be served now.
-func (e *Engine) Ready() bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.healthy() && !e.queue.full() && e.anyWorks(func(s fleet.Status) bool { return s.Alive && s.State == tracing.Serving })
-}
-
-// anyWorks reports whether some engine meets a condition and has not stalled. The caller
-// holds the lock.
-func (e *Engine) anyWorks(condition func(fleet.Status) bool) bool {
-	return slices.ContainsFunc(e.members, func(m *member) bool {
-		return condition(e.statuses[m.number]) && !m.watchdog.stalled(time.Now())
-	})
 }
 
 // Drain refuses new requests and waits for the live ones. When ctx ends it cuts

@@ -77,7 +77,7 @@ func (e *Engine) watchForStalls(ctx context.Context) {
 func (e *Engine) stallsAlone(m *member) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.statuses[m.number].Alive && m.watchdog.stalled(time.Now()) && e.anyWorks(func(s fleet.Status) bool { return s.TakesWork })
+	return e.stalls(m) && e.anyWorks(takesWork)
 }
 
 // logChange tells of an engine that has gone out or come back while others serve.
