@@ -91,6 +91,29 @@ func TestAFileHasOnlyWhatHappenedInItsEngine(t *testing.T) {
 	}
 }
 
+func TestRetriesThatFailAlikeLeaveNoFiles(t *testing.T) {
+	r := newRig(t)
+	giveUp := func(cause string) {
+		_ = r.recorders[0].Commit([]tracing.Record{
+			{Actor: tracing.Supervisor, Detail: &tracing.Incident{Scope: tracing.ScopeWorker, Cause: cause}},
+			{Actor: tracing.Supervisor, Detail: &tracing.Recovered{GaveUp: true}},
+		})
+	}
+	for _, cause := range []string{"a fault", "a fault", "no card", "no card"} {
+		giveUp(cause)
+	}
+	_ = r.recorders[0].Commit([]tracing.Record{{Actor: tracing.Request, ID: 1, Detail: &tracing.Arrived{}}})
+	giveUp("no card")
+	r.Close()
+	var ids []uint64
+	for _, file := range r.List(t.Context()) {
+		ids = append(ids, file.ID)
+	}
+	if !slices.Equal(ids, []uint64{5, 3, 1}) {
+		t.Errorf("incidents %v have files", ids)
+	}
+}
+
 func TestAFullDiskCostsAWarningAndLeavesNoPart(t *testing.T) {
 	r := newRig(t)
 	must(t, os.Symlink("/dev/full", r.partFile(r.run)))

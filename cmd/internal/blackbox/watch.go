@@ -2,6 +2,7 @@ package blackbox
 
 import (
 	"sync"
+	"time"
 
 	"troupe/actors"
 	"troupe/tracing"
@@ -28,6 +29,12 @@ type watcher struct {
 	engine int
 	// recorder has the engine's last transitions.
 	recorder *tracing.Recorder
+
+	// lastCause is that of the engine's latest restart. Like the next field, only
+	// [watcher.Observe] uses it, which the recorder runs one at a time.
+	lastCause string
+	// gaveUpFor is the cause for which the engine is out, or empty once it has had a request again.
+	gaveUpFor string
 
 	// mu guards [watcher.live]. No other lock is taken under it.
 	mu sync.Mutex
@@ -68,10 +75,13 @@ func (w *watcher) Observe(record *tracing.Record) {
 	}
 	switch detail := record.Detail.(type) {
 	case *tracing.Incident:
-		w.box.openIncident(w, record, detail)
+		w.openIncident(record, detail)
 	case *tracing.Recovered:
-		w.box.closeIncidents(w.engine, record.Time, detail.GaveUp)
+		w.closeIncidents(record.Time, detail.GaveUp)
+	case *tracing.Arrived:
+		w.gaveUpFor = ""
 	case *tracing.Joined:
+		w.gaveUpFor = ""
 		w.takeOver(record, detail)
 	}
 	if record.Actor != tracing.Request {
@@ -82,6 +92,25 @@ func (w *watcher) Observe(record *tracing.Record) {
 	if w.live.observe(w.engine, record) {
 		w.box.wakeNotes()
 	}
+}
+
+// openIncident leaves out a retry that fails as the last did. Those go on for as long as a card
+// is broken, and their files would push out the ones that tell how it began.
+func (w *watcher) openIncident(record *tracing.Record, detail *tracing.Incident) {
+	if detail.Scope != tracing.ScopeRequest {
+		w.lastCause = detail.Cause
+	}
+	if w.gaveUpFor == "" || w.gaveUpFor != detail.Cause {
+		w.box.openIncident(w, record, detail)
+	}
+}
+
+func (w *watcher) closeIncidents(now time.Time, gaveUp bool) {
+	w.gaveUpFor = ""
+	if gaveUp {
+		w.gaveUpFor = w.lastCause
+	}
+	w.box.closeIncidents(w.engine, now, gaveUp)
 }
 
 // takeOver moves a request's note here from the watcher of the engine that it left.

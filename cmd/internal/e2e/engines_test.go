@@ -183,11 +183,10 @@ func (s *server) expectMoveShown(moved reply, find finder) {
 	if came := s.metric("troupe_requests_moved_total", engineLabel(0), `direction="in"`); left == 0 || came != left {
 		t.Errorf("%v requests left engine 1, and %v came to engine 0", left, came)
 	}
-	incidents := debugRoute[[]report.Incident](s, "/debug/incidents")
-	for _, incident := range incidents {
+	for _, incident := range debugRoute[[]report.Incident](s, "/debug/incidents") {
 		expect(t, "the engine of an incident", incident.Engine, 1)
 	}
-	file := s.waitIncidentFiles(len(incidents))[0]
+	file := s.waitIncidentFiles(1)[0]
 	expectReplay(t, s.download(file), 0, "Engine:   1", "in engine 1")
 	for _, pattern := range []string{`Did not recover from an incident.* engine=1 .*tried again`, `request_id=` + moved.ID + ` .* engine=0`} {
 		line := regexp.MustCompile(pattern)
