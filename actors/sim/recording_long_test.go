@@ -131,7 +131,7 @@ func TestABusyServersRecordingIsSmall(t *testing.T) {
 func recordBusyServer(t *testing.T) *tape.Recording {
 	const longPrompts, promptTokens, requests, lastRequests = 280, 5000, 30_000, 500
 	w := newWorld(0, requests)
-	w.setting = setting{Clients: 1, CreditTokens: 64, DraftBudgetTokens: 1024, InlinePercent: 100, Finale: finish, Config: cache.Config{
+	w.setting = setting{Engines: 1, Clients: 1, CreditTokens: 64, DraftBudgetTokens: 1024, InlinePercent: 100, Finale: finish, Config: cache.Config{
 		Layout: messages.Layout{PageBytes: 1 << 20, PagesPerBlock: [messages.MaxGroups]int{1, 10}, WindowTokens: 64},
 		Pages:  [messages.Tiers]int{1_000_000, 400_000}, Ranks: 1, PrefixCaching: true,
 		MaxStepTokens: 4096, MaxStepRows: 64, DraftTokens: 4, ProgressTokens: 4096,
@@ -150,7 +150,7 @@ func recordBusyServer(t *testing.T) *tape.Recording {
 		w.submit(&messages.Request{Prompt: w.words(promptTokens), MaxTokens: 1})
 	}
 	runUntil(func() bool { return w.left < lastRequests })
-	w.Send(mail.Scheduler(w.status.Epoch), mail.Fault{Target: messages.FaultScheduler})
+	w.engines[0].Send(mail.Scheduler(w.engines[0].status.Epoch), mail.Fault{Target: messages.FaultScheduler})
 	runUntil(func() bool { return len(w.recorded) > 0 })
 	recording := &tape.Recording{}
 	if err := json.Unmarshal(w.recorded[0].Recording(), recording); err != nil {
