@@ -11,7 +11,8 @@ import (
 // whoever sends it, in the middle of the sender's effects.
 type mailbox struct {
 	receive func(mail.Message)
-	// inline is as in [tree.Runtime].
+	// inline is set for [mail.Inline]. Actors that share a goroutine run in some of the
+	// orders that any others do.
 	inline bool
 	// mail is not empty while the actor runs or is about to: it includes the message
 	// being handled.
@@ -20,8 +21,8 @@ type mailbox struct {
 }
 
 // Open implements [tree.Runtime].
-func (e *engine) Open(address mail.Address, inline bool, receive func(mail.Message)) {
-	m := &mailbox{receive: receive, inline: inline, mail: []mail.Message{mail.Born{}}}
+func (e *engine) Open(address mail.Address, dispatch mail.Dispatch, receive func(mail.Message)) {
+	m := &mailbox{receive: receive, inline: dispatch == mail.Inline, mail: []mail.Message{mail.Born{}}}
 	e.mailboxes[address] = m
 	e.wake(m)
 }

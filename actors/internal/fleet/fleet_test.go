@@ -33,7 +33,7 @@ type mailboxes struct {
 	open map[mail.Address]func(mail.Message)
 }
 
-func (m mailboxes) Open(address mail.Address, _ bool, receive func(mail.Message)) {
+func (m mailboxes) Open(address mail.Address, _ mail.Dispatch, receive func(mail.Message)) {
 	m.open[address] = receive
 	m.Send(address, mail.Born{})
 }

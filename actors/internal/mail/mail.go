@@ -50,6 +50,22 @@ func Worker(rank int) Address { return Address{Actor: tracing.Worker, ID: uint64
 // Keeper returns the address of a rank's keeper.
 func Keeper(rank int) Address { return Address{Actor: tracing.Keeper, ID: uint64(rank)} }
 
+// Dispatch says which goroutine handles an actor's mail.
+type Dispatch uint8
+
+const (
+	// Alone gives the actor a goroutine whenever it has mail, so it may be slow.
+	Alone Dispatch = iota
+	// Inline has whoever sends to the idle mailbox run the actor. That is for quick
+	// actors between two steps, where each wake-up of a thread leaves the GPU idle.
+	// Nobody may send to one while holding a lock that it takes.
+	Inline
+	// Shared has the actor take turns with its like on one goroutine. That is for
+	// hundreds of quick actors that all get mail at once. Side by side they would
+	// only queue for the recorder's lock, and the scheduler behind them.
+	Shared
+)
+
 // Born is every machine's first message.
 type Born struct{ letter }
 

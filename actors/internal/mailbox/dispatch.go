@@ -1,6 +1,9 @@
 package mailbox
 
-import "sync/atomic"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // throughput is how many messages an actor takes before it yields its core.
 const throughput = 300
@@ -22,30 +25,42 @@ func (d *inlineDispatcher) Schedule(run func()) {
 
 func (*inlineDispatcher) Throughput() int { return throughput }
 
-// goroutineDispatcher runs a mailbox on one goroutine for all of its actor's life. A new
-// goroutine for each message would have to grow its stack each time, which for a request
-// costs more than its transition.
-type goroutineDispatcher struct {
-	// runs has room for one, since a mailbox does not ask again until it has been run.
-	runs chan func()
-	// stopped ends the goroutine, which alone uses it.
-	stopped bool
+// sharedDispatcher runs many mailboxes on one goroutine, in the order in which they got mail.
+type sharedDispatcher struct {
+	// mu guards the fields below.
+	mu sync.Mutex
+	// waiting has at most one entry for each mailbox.
+	waiting []func()
+	// running is set while there is a goroutine, which ends when none waits.
+	running bool
 }
 
-func startGoroutine() *goroutineDispatcher {
-	d := &goroutineDispatcher{runs: make(chan func(), 1)}
-	go func() {
-		for !d.stopped {
-			run := <-d.runs
+func (d *sharedDispatcher) Schedule(run func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.waiting = append(d.waiting, run)
+	if !d.running {
+		d.running = true
+		go d.runAll()
+	}
+}
+
+func (d *sharedDispatcher) runAll() {
+	for runs := d.take(); len(runs) > 0; runs = d.take() {
+		for _, run := range runs {
 			run()
 		}
-	}()
-	return d
+	}
 }
 
-// stop is for the actor to call, with its last message.
-func (d *goroutineDispatcher) stop() { d.stopped = true }
+// take empties the queue. If it was empty already, the goroutine must end.
+func (d *sharedDispatcher) take() []func() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	runs := d.waiting
+	d.waiting = nil
+	d.running = len(runs) > 0
+	return runs
+}
 
-func (d *goroutineDispatcher) Schedule(run func()) { d.runs <- run }
-
-func (*goroutineDispatcher) Throughput() int { return throughput }
+func (*sharedDispatcher) Throughput() int { return throughput }

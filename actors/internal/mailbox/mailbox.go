@@ -8,8 +8,6 @@ package mailbox
 
 import (
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +20,8 @@ import (
 type System struct {
 	// actors is protoactor's.
 	actors *actor.ActorSystem
+	// shared runs the actors that take turns.
+	shared sharedDispatcher
 
 	// mu guards pids.
 	mu sync.RWMutex
@@ -36,26 +36,23 @@ func NewSystem() *System {
 	return &System{actors: actor.NewActorSystem(silent), pids: map[mail.Address]*actor.PID{}}
 }
 
-// Open makes a mailbox, whose first message is [mail.Born]. If inline is set, whoever
-// sends to it while it is idle runs receive. Receive must not panic.
-func (s *System) Open(address mail.Address, inline bool, receive func(mail.Message)) {
+// Open makes a mailbox, whose first message is [mail.Born]. Receive must not panic.
+func (s *System) Open(address mail.Address, dispatch mail.Dispatch, receive func(mail.Message)) {
 	var runner actor.Dispatcher
-	stopped := func() {}
-	if inline {
-		onSender := &inlineDispatcher{}
-		defer onSender.spawned.Store(true)
-		runner = onSender
-	} else {
-		own := startGoroutine()
-		stopped = own.stop
-		runner = own
+	switch dispatch {
+	case mail.Alone:
+		runner = actor.NewDefaultDispatcher(throughput)
+	case mail.Inline:
+		inline := &inlineDispatcher{}
+		defer inline.spawned.Store(true)
+		runner = inline
+	case mail.Shared:
+		runner = &s.shared
 	}
 	props := actor.PropsFromFunc(func(ctx actor.Context) {
 		switch message := ctx.Message().(type) {
 		case *actor.Started:
 			receive(mail.Born{})
-		case *actor.Stopped:
-			stopped()
 		case mail.Message:
 			receive(message)
 		}
@@ -91,13 +88,5 @@ func (s *System) Close(address mail.Address) {
 // After runs work on a goroutine of its own once wait has passed.
 func (*System) After(wait time.Duration, work func()) { time.AfterFunc(wait, work) }
 
-// Shutdown closes every mailbox and ends the system.
-func (s *System) Shutdown() {
-	s.mu.RLock()
-	open := slices.Collect(maps.Keys(s.pids))
-	s.mu.RUnlock()
-	for _, address := range open {
-		s.Close(address)
-	}
-	s.actors.Shutdown()
-}
+// Shutdown ends the system.
+func (s *System) Shutdown() { s.actors.Shutdown() }

@@ -3,17 +3,16 @@ package mailbox
 import (
 	"slices"
 	"testing"
-	"testing/synctest"
 
 	"troupe/actors/internal/mail"
 )
 
 func TestMailFollowsBornInOrder(t *testing.T) {
 	const count = 1000
-	for _, inline := range []bool{false, true} {
+	for _, dispatch := range []mail.Dispatch{mail.Alone, mail.Inline, mail.Shared} {
 		s := NewSystem()
 		got := make(chan mail.Message, count+1)
-		s.Open(mail.Supervisor, inline, func(message mail.Message) { got <- message })
+		s.Open(mail.Supervisor, dispatch, func(message mail.Message) { got <- message })
 		for i := range count {
 			s.Send(mail.Supervisor, mail.Read{Tokens: i})
 		}
@@ -34,7 +33,7 @@ func TestInlineActorMayCloseItselfAndGetsNoMore(t *testing.T) {
 	defer s.Shutdown()
 	var got []mail.Message
 	closed := make(chan struct{})
-	s.Open(mail.Supervisor, true, func(message mail.Message) {
+	s.Open(mail.Supervisor, mail.Inline, func(message mail.Message) {
 		got = append(got, message)
 		if message == (mail.Retire{}) {
 			s.Send(mail.Supervisor, mail.Read{})
@@ -50,16 +49,29 @@ func TestInlineActorMayCloseItselfAndGetsNoMore(t *testing.T) {
 	}
 }
 
-// The bubble fails the test if a goroutine is left waiting for mail.
-func TestActorsLeaveNoGoroutineBehind(t *testing.T) {
-	synctest.Test(t, func(*testing.T) {
-		s := NewSystem()
-		for number := range uint64(10) {
-			s.Open(mail.Request(number), false, func(mail.Message) {})
-			s.Send(mail.Request(number), mail.Read{})
-		}
-		s.Close(mail.Request(0))
-		s.Send(mail.Request(0), mail.Read{})
-		s.Shutdown()
-	})
+func TestSharingActorsPassMailOnWhileAnotherIsStuck(t *testing.T) {
+	const count = 1000
+	s := NewSystem()
+	defer s.Shutdown()
+	arrived := make(chan struct{})
+	s.Open(mail.Supervisor, mail.Alone, func(mail.Message) { <-arrived })
+	// Only one goroutine at a time may touch this, which the race detector checks.
+	handled := 0
+	for number := range uint64(count) {
+		s.Open(mail.Request(number), mail.Shared, func(message mail.Message) {
+			handled++
+			switch {
+			case message == mail.Born{}:
+			case number == count-1:
+				close(arrived)
+			default:
+				s.Send(mail.Request(number+1), message)
+			}
+		})
+	}
+	s.Send(mail.Request(0), mail.Read{})
+	<-arrived
+	if handled != 2*count {
+		t.Errorf("%d messages were handled", handled)
+	}
 }

@@ -12,8 +12,8 @@ const maxCrashes = 5
 type role struct {
 	// machine makes every decision.
 	machine machine.Machine
-	// inline is as in [Runtime.Open].
-	inline bool
+	// dispatch says which goroutine runs it.
+	dispatch mail.Dispatch
 	// observe runs after each transition, before its effects.
 	observe func()
 	// do carries out the machine's own effects.

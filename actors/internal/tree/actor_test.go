@@ -31,7 +31,7 @@ func (r *rig) note(format string, values ...any) {
 	r.log = append(r.log, fmt.Sprintf(format, values...))
 }
 
-func (r *rig) Open(address mail.Address, _ bool, receive func(mail.Message)) {
+func (r *rig) Open(address mail.Address, _ mail.Dispatch, receive func(mail.Message)) {
 	r.receivers[address] = receive
 }
 

@@ -17,7 +17,7 @@ func (t *Tree) worker(rank int) role {
 	m := child.NewWorker(rank, t.WorkerTimeout)
 	describe := func(state *messages.EngineState) { state.Workers[rank] = m.Describe() }
 	d := &driver{tree: t, address: mail.Worker(rank)}
-	return role{machine: m, inline: true, observe: func() { t.Front.Describe(describe) }, do: d.do, lost: d.lost}
+	return role{machine: m, dispatch: mail.Inline, observe: func() { t.Front.Describe(describe) }, do: d.do, lost: d.lost}
 }
 
 // driver carries out a worker's or keeper's effects on its process.

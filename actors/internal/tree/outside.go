@@ -12,11 +12,7 @@ import (
 type Runtime interface {
 	// Open makes a mailbox. Receive gets [mail.Born] and then the mail, in order and
 	// one at a time, but nothing on the stack of Open's caller.
-	//
-	// If inline is set, whoever sends to the idle mailbox runs receive itself. That
-	// is for quick actors between two steps, where each wake-up of a thread leaves
-	// the GPU idle. Nobody may send to one while holding a lock that it takes.
-	Open(address mail.Address, inline bool, receive func(mail.Message))
+	Open(address mail.Address, dispatch mail.Dispatch, receive func(mail.Message))
 	// Send puts a message in a mailbox. Mail for an address that has none is dropped.
 	Send(to mail.Address, message mail.Message)
 	// Close drops a mailbox and its mail, if it is open.

@@ -61,8 +61,8 @@ func (t *Tree) scheduler(start mail.StartScheduler, kv *cache.Cache) role {
 	m := scheduler.New(start.Epoch, t.schedulerConfig(), kv)
 	describe := m.Describe
 	return role{
-		machine: m,
-		inline:  true,
+		machine:  m,
+		dispatch: mail.Inline,
 		observe: func() {
 			// A halted scheduler may linger beside the next epoch's.
 			if m.State != tracing.Halted {
@@ -97,6 +97,17 @@ type Choice struct {
 // lostEnding stands in for an ending that was lost, perhaps with the last tokens.
 var lostEnding = messages.Ending{Reason: messages.ReasonError, Cause: "the request failed while its last output was handed over"}
 
+// quickPromptTokens is the longest prompt that takes well under a millisecond to hash.
+const quickPromptTokens = 8192
+
+// dispatchOf keeps a request that may be slow from delaying any other.
+func dispatchOf(r *messages.Request) mail.Dispatch {
+	if r.Constraint != nil || len(r.Prompt) > quickPromptTokens {
+		return mail.Alone
+	}
+	return mail.Shared
+}
+
 // Submit starts the actor of a request.
 func (t *Tree) Submit(choice Choice, client Client) {
 	m := request.New(request.Config{
@@ -104,8 +115,9 @@ func (t *Tree) Submit(choice Choice, client Client) {
 		CreditTokens: t.CreditTokens, PrefixCaching: t.PrefixCaching, Origin: choice.Origin,
 	})
 	t.spawn(mail.Request(choice.Number), role{
-		machine: m,
-		observe: func() { client.Observe(m) },
+		machine:  m,
+		dispatch: dispatchOf(&choice.Request),
+		observe:  func() { client.Observe(m) },
 		do: func(effect mail.Message) {
 			switch effect := effect.(type) {
 			case mail.Deliver:

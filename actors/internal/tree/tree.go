@@ -93,7 +93,7 @@ func (t *Tree) spawn(address mail.Address, r role) {
 		}
 		t.ofEpoch[address] = true
 	}
-	t.Runtime.Open(address, r.inline, a.receive)
+	t.Runtime.Open(address, r.dispatch, a.receive)
 }
 
 func (t *Tree) stop(address mail.Address) {
