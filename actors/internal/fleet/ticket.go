@@ -136,7 +136,12 @@ func (s *stay) Retire() {
 	if s.departed {
 		return
 	}
-	s.ticket.fleet.change(s.remove)
+	s.ticket.fleet.change(func() {
+		s.remove()
+		// A slow client may keep the ticket long after the queue has given back this room.
+		s.ticket.choice = tree.Choice{}
+		s.prompt = nil
+	})
 	s.ticket.client.Retire()
 }
 
