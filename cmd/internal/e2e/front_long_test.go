@@ -17,8 +17,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// frontCapMiB is the memory that the front gets.
-const frontCapMiB = 1536
+const (
+	// frontCapMiB is the memory that the front gets.
+	frontCapMiB = 1536
+	// frontPeakLimitMiB is above all that this traffic keeps live, and its bound of garbage.
+	// A front whose garbage fills the cap dies only now and then, when an image finds no gap.
+	frontPeakLimitMiB = 1200
+)
 
 func TestLongFrontOutlastsCostlyTraffic(t *testing.T) {
 	t.Run("test model", func(t *testing.T) { checkFrontOutlasts(t, miniModel) })
@@ -69,8 +74,8 @@ func checkFrontOutlasts(t *testing.T, model string, flags ...string) {
 	}
 	peakMiB := s.frontPeakMiB()
 	t.Logf("the front's peak was %d MiB", peakMiB)
-	if peakMiB > frontCapMiB {
-		t.Errorf("that is over its cap of %d MiB", frontCapMiB)
+	if peakMiB > frontPeakLimitMiB {
+		t.Errorf("that is over %d MiB", frontPeakLimitMiB)
 	}
 	for _, kind := range []traffic{smallImages(), paddedBodies()} {
 		if counts := tallies[kind.name]; counts.busy > 0 || counts.answered == 0 && length >= time.Minute {

@@ -26,7 +26,7 @@ const (
 	shortSoakFaults = 20
 	soakClients     = 8
 	// levelFaults is the fewest faults over which memory is judged. Before that the
-	// front's bounded histories are still filling.
+	// front's bounded histories and its cache of grammars are still filling.
 	levelFaults = 1000
 	// hangsOneIn makes stopped children rare, since each takes a timeout to notice.
 	hangsOneIn = 40
