@@ -75,7 +75,7 @@ func TestAFileHasOnlyWhatHappenedInItsEngine(t *testing.T) {
 	r.Close()
 	var got []string
 	for _, file := range r.List(t.Context()) {
-		content, err := r.Folder.Open(file.Name)
+		content, err := r.Open(file.Name)
 		must(t, err)
 		story, err := incident.ReadStory(content)
 		must(t, errors.Join(err, content.Close()))

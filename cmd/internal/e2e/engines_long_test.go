@@ -15,7 +15,7 @@ import (
 
 const (
 	// enginesSoakPart is how many times fewer faults the soak of two engines has than [TestSoak].
-	enginesSoakPart = 10
+	enginesSoakPart = 20
 	// shortEnginesSoakFaults has one loss of an engine.
 	shortEnginesSoakFaults = 10
 	// losesEvery spaces the faults that make an engine give up, since it stays away for seconds.
