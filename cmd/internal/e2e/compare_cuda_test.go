@@ -40,8 +40,8 @@ type comparison struct {
 	timings    []timing
 }
 
-// BenchmarkCompare31B times this build, with and without --deterministic, beside the one in
-// -baseline. They take turns on the card, so that its temperature and its host are the same for all.
+// BenchmarkCompare31B times this build beside the one in -baseline. They take turns on the card,
+// so that its temperature and its host are the same for all.
 func BenchmarkCompare31B(b *testing.B) {
 	if *baseline == "" {
 		b.Skip("-baseline does not name a folder of binaries")
@@ -60,20 +60,18 @@ func BenchmarkCompare31B(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			before := c.run(b, other)
 			now := c.run(b, binary)
-			same := c.run(b, binary, "--deterministic")
 			for i, t := range c.timings {
-				rows = append(rows, fmt.Sprintf("| %s: %s | %.2f | %.2f | %.3f | %.2f | %.3f |",
-					c.name, t.work, before[i], now[i], now[i]/before[i], same[i], same[i]/before[i]))
+				rows = append(rows, fmt.Sprintf("| %s: %s | %.2f | %.2f | %.3f |", c.name, t.work, before[i], now[i], now[i]/before[i]))
 				b.Log(rows[len(rows)-1])
 			}
 		})
 	}
-	fmt.Printf("\n| Work | Baseline, ms | This build, ms | Ratio | Deterministic, ms | Ratio |\n|---|---|---|---|---|---|\n%s\n\n", strings.Join(rows, "\n"))
+	fmt.Printf("\n| Work | Baseline, ms | This build, ms | Ratio |\n|---|---|---|---|\n%s\n\n", strings.Join(rows, "\n"))
 }
 
 // run serves with program, and leaves the card free. The client is always this build's.
-func (c comparison) run(b *testing.B, program string, flags ...string) (milliseconds []float64) {
-	s := startRandom(b, program, testmodel.Gemma31B, c.env, append(flags, c.flags...)...)
+func (c comparison) run(b *testing.B, program string) (milliseconds []float64) {
+	s := startRandom(b, program, testmodel.Gemma31B, c.env, c.flags...)
 	for _, t := range c.timings {
 		milliseconds = append(milliseconds, t.measure(b, s))
 	}
