@@ -34,6 +34,9 @@ func backend() gpu.Backend {
 	if os.Getenv(profileVariable) != "" {
 		return profiledBackend{}
 	}
+	if os.Getenv(routingVariable) != "" {
+		return routeCountingBackend{}
+	}
 	return cuda.Backend{}
 }
 

@@ -3,8 +3,11 @@
 package gpu_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -13,7 +16,10 @@ import (
 	"troupe/messages"
 )
 
-var timeDeterministic = flag.Bool("deterministic", false, "time the 31B as it runs under --deterministic")
+// These benchmarks drive a keeper and a worker with random weights by frames, so a
+// step's time lacks only the scheduler and HTTP. Run them with -benchtime 20x.
+
+var timeDeterministic = flag.Bool("deterministic", false, "time the steps as they run under --deterministic")
 
 // load is a step in which each stream computes tokens after context, and gets drafts.
 type load struct{ streams, context, tokens, drafts int }
@@ -24,43 +30,115 @@ func (l load) String() string {
 
 var (
 	oneStream       = load{1, 1024, 1, 0}
+	oneDrafting     = load{1, 1024, 5, 4}
 	sixteen         = load{16, 1024, 1, 0}
 	sixteenDrafting = load{16, 1024, 5, 4}
-	loads           = []load{oneStream, {1, 1024, 5, 4}, sixteen, sixteenDrafting, {64, 512, 1, 0}, {1, 65536, 1, 0}, {1, 0, 4096, 0}}
+	longPrompt      = load{1, 0, 4096, 0}
 )
+
+// crowd is so many streams that decode after 512 tokens.
+func crowd(streams int) load { return load{streams, 512, 1, 0} }
 
 const (
-	usedPages   = 64 * 363 // by the largest load
-	copiedPages = 1024
+	// promptTokens is the length of the prompt whose KV all loads read.
+	promptTokens = 2048
+	copiedPages  = 1024
 )
 
-// Benchmark31B drives a keeper and a worker with random weights by frames, so a
-// step's time lacks only the scheduler and HTTP. Run it with -benchtime 20x.
 func Benchmark31B(b *testing.B) {
 	folders := must(testmodel.Write(b.TempDir(), testmodel.Gemma31B, 1, miniDir))
 	for _, format := range []messages.DType{messages.BFloat16, messages.FP8} {
 		b.Run(string(format), func(b *testing.B) {
-			setup := withDrafter(setupFor(folders.Model, 1), folders.Drafter, 4)
-			setup.Deterministic = *timeDeterministic
-			setup.DummyWeights, setup.KV, setup.KVBytes, setup.HostBytes = true, format, 0, 2<<30
-			setup.MaxStepTokens, setup.MaxContextTokens = 4096, 1<<17
+			loads := []load{oneStream, oneDrafting, sixteen, sixteenDrafting, crowd(64), {1, 65536, 1, 0}, longPrompt}
+			setup := timedSetup(folders)
 			if format == messages.FP8 {
 				setup.Quantization = format
+				setup.KV = format
+				loads = append(loads, crowd(128))
 			}
-			r := newRig(b, setup)
-			r.workers[0].BusyPoll()
-			r.fillPool()
-			for _, l := range loads {
-				b.Run(l.String(), func(b *testing.B) { r.timeSteps(b, l) })
-			}
+			r := timeLoads(b, setup, loads...)
 			b.Run("copies", r.timeCopies)
 			b.Run("restart", r.timeRestarts)
 			b.Run("canary", r.timeCanary)
-			if testing.Verbose() {
-				r.printProfiles()
-			}
+			b.Run("profile", func(b *testing.B) { r.printProfiles(b, loads...) })
 		})
 	}
+}
+
+// BenchmarkOneRankOfTwo times a model of half the 31B's heads, MLP and vocabulary on
+// one rank. That is one rank's work out of two, but for what the ranks exchange and for
+// sampling from the other half of the vocabulary.
+func BenchmarkOneRankOfTwo(b *testing.B) {
+	folders := must(testmodel.Write(b.TempDir(), testmodel.Gemma31B, 1, miniDir))
+	halveConfig(b, folders.Model)
+	halveConfig(b, folders.Drafter)
+	loads := []load{oneStream, oneDrafting, sixteen, sixteenDrafting}
+	r := timeLoads(b, timedSetup(folders), loads...)
+	b.Run("profile", func(b *testing.B) { r.printProfiles(b, loads...) })
+}
+
+func Benchmark26BA4B(b *testing.B) {
+	folders := must(testmodel.Write(b.TempDir(), testmodel.Gemma26BA4B, 1, miniDir))
+	loads := []load{oneStream, sixteen, crowd(64), crowd(256), longPrompt}
+	r := timeLoads(b, timedSetup(folders), loads...)
+	b.Run("routing", func(b *testing.B) { r.countExperts(b, sixteen, crowd(64), crowd(256)) })
+	b.Run("profile", func(b *testing.B) { r.printProfiles(b, loads...) })
+}
+
+func BenchmarkLlama1B(b *testing.B) {
+	folders := must(testmodel.Write(b.TempDir(), testmodel.Llama1BShape, 1, miniDir))
+	loads := []load{oneStream, crowd(256)}
+	r := timeLoads(b, timedSetup(folders), loads...)
+	b.Run("profile", func(b *testing.B) { r.printProfiles(b, loads...) })
+}
+
+func timedSetup(folders testmodel.Folders) messages.Setup {
+	setup := setupFor(folders.Model, 1)
+	if folders.Drafter != "" {
+		setup = withDrafter(setup, folders.Drafter, 4)
+	}
+	setup.Deterministic = *timeDeterministic
+	setup.DummyWeights = true
+	setup.KVBytes = 0
+	setup.HostBytes = 2 << 30
+	setup.MaxStepRows = 256
+	setup.MaxStepTokens = 4096
+	setup.MaxContextTokens = 1 << 17
+	return setup
+}
+
+// halveConfig divides by two the sizes that two ranks would share.
+func halveConfig(b *testing.B, dir string) {
+	path := filepath.Join(dir, "config.json")
+	var config map[string]any
+	if err := json.Unmarshal(must(os.ReadFile(path)), &config); err != nil {
+		b.Fatal(err)
+	}
+	text := config["text_config"].(map[string]any)
+	for _, size := range []string{"num_attention_heads", "num_key_value_heads", "num_global_key_value_heads", "intermediate_size", "vocab_size"} {
+		text[size] = text[size].(float64) / 2
+	}
+	// The image's tokens lie past the halved vocabulary.
+	delete(config, "vision_config")
+	if err := os.WriteFile(path, must(json.Marshal(config)), 0o600); err != nil {
+		b.Fatal(err)
+	}
+}
+
+// timeLoads starts a rig, and runs a benchmark for each load.
+func timeLoads(b *testing.B, setup messages.Setup, loads ...load) *rig {
+	r := newRig(b, setup)
+	r.workers[0].BusyPoll()
+	mostPages := 0
+	for _, l := range loads {
+		_, pages := r.rowsOf(l)
+		mostPages = max(mostPages, pages)
+	}
+	r.fillPool(min(mostPages, r.ready[0].DevicePages))
+	for _, l := range loads {
+		b.Run(l.String(), func(b *testing.B) { r.timeSteps(b, l) })
+	}
+	return r
 }
 
 func pageRun(first, count, step int) []messages.Page {
@@ -71,40 +149,48 @@ func pageRun(first, count, step int) []messages.Page {
 	return pages
 }
 
-// fillPool spreads the KV of one prompt over the pages that loads use. That is far
-// quicker than computing it all, and no kinder to the card than real KV.
-func (r *rig) fillPool() {
-	r.warm(load{streams: 1, tokens: 2048}, 1)
+// fillPool spreads the KV of one prompt over so many pages. That is far quicker than
+// computing it all, and no kinder to the card than real KV.
+func (r *rig) fillPool(pages int) {
+	prompt := load{streams: 1, tokens: promptTokens}
+	r.warm(prompt, 1)
 	r.growHost()
-	first := pageRun(0, copiedPages, 1)
+	_, written := r.rowsOf(prompt)
+	first := pageRun(0, min(written, copiedPages), 1)
 	err := r.copyPages(messages.Host, first, first)
-	for end := min(usedPages, r.ready[0].DevicePages); end > copiedPages && err == nil; end -= copiedPages {
-		err = r.copyPages(messages.Device, first, pageRun(end-copiedPages, copiedPages, 1))
+	for end := pages; end > len(first) && err == nil; end -= len(first) {
+		err = r.copyPages(messages.Device, first, pageRun(end-len(first), len(first), 1))
 	}
 	if err != nil {
 		r.t.Fatal(err)
 	}
 }
 
-// warm runs a load some times, and returns the rows that repeat it. It returns
-// none if the card is too small.
-func (r *rig) warm(l load, steps int) []messages.Row {
+// rowsOf returns the rows that start a load. They use the first pages of the pool.
+func (r *rig) rowsOf(l load) (rows []messages.Row, pages int) {
 	sampling := messages.Sampling{Temperature: 1, TopK: 64, TopP: 0.95, RepetitionPenalty: 1}
-	rows, used := make([]messages.Row, l.streams), 0
-	for slot := range rows {
+	for slot := range l.streams {
 		row := messages.Row{
 			Request: uint64(slot + 1), Slot: slot, Position: l.context,
 			Tokens: randomTokens(uint64(slot), l.tokens), Drafts: l.drafts, Sample: true,
 			Start: &messages.Start{Sampling: sampling, PromptTokens: l.context, History: randomTokens(0, l.context)},
 		}
-		for group, perBlock := range r.model.Layout.PagesPerBlock {
+		for group := range r.model.Layout.Groups() {
 			first := r.model.Layout.FirstBlock(messages.Group(group), l.context)
-			row.Tables[group] = messages.Table{FirstBlock: first, Pages: pageRun(used, (messages.Blocks(l.context+l.tokens)-first)*perBlock, 1)}
-			used += len(row.Tables[group].Pages)
+			count := (messages.Blocks(l.context+l.tokens) - first) * r.model.Layout.PagesPerBlock[group]
+			row.Tables[group] = messages.Table{FirstBlock: first, Pages: pageRun(pages, count, 1)}
+			pages += count
 		}
-		rows[slot] = row
+		rows = append(rows, row)
 	}
-	if used > r.ready[0].DevicePages {
+	return rows, pages
+}
+
+// warm runs a load some times, and returns the rows that repeat it. It returns
+// none if the card is too small.
+func (r *rig) warm(l load, steps int) []messages.Row {
+	rows, pages := r.rowsOf(l)
+	if pages > r.ready[0].DevicePages {
 		return nil
 	}
 	for range steps {
@@ -191,7 +277,12 @@ func (r *rig) timeRestarts(b *testing.B) {
 	}
 }
 
-func (r *rig) printProfiles() {
+// printProfiles times each kernel of the loads apart.
+func (r *rig) printProfiles(b *testing.B, loads ...load) {
+	if !testing.Verbose() {
+		b.Skip("the profile needs -v")
+	}
+	b.ReportMetric(0, "ns/op")
 	r.env = []string{profileVariable + "=1"}
 	r.startWorkers()
 	for _, l := range loads {
