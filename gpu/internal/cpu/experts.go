@@ -14,6 +14,9 @@ type route struct {
 	share       float32
 }
 
+// Route leaves all the work to Experts.
+func (d *device) Route(ops.Experts) {}
+
 // Experts gathers each expert's rows, so that its weights are read once.
 func (d *device) Experts(e ops.Experts) {
 	hidden, width := e.In.Cols, e.Down.Cols

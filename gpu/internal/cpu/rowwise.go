@@ -47,14 +47,27 @@ func norm(out, x, gain []float32, eps float32) {
 func (d *device) Add(res ops.Residual) {
 	d.eachRow(res.X, func(s *scratch, r int) {
 		x, y := row(res.X, r), row(res.Y, r)
+		buffer := resize(&s.floats, 2*len(y))
+		normed, other := buffer[:len(y)], buffer[len(y):]
+		if join := res.Join; join.Given() {
+			norm(normed, y, row(join.YGain, 0), res.Eps)
+			norm(other, row(join.Z, r), row(join.ZGain, 0), res.Eps)
+			vector.AddScaled(normed, other, 1)
+			y = normed
+		}
 		if res.PostGain.Given() {
-			norm(resize(&s.floats, len(y)), y, row(res.PostGain, 0), res.Eps)
-			y = s.floats
+			norm(normed, y, row(res.PostGain, 0), res.Eps)
+			y = normed
 		}
 		vector.AddScaled(x, y, 1)
 		vector.Scale(x, x, res.Scale)
 		if res.Next.Given() {
 			norm(row(res.Next, r), x, row(res.NextGain, 0), res.Eps)
+		}
+		if res.Fork.Given() {
+			for i, out := range res.Fork.Outs {
+				norm(row(out, r), x, row(res.Fork.Gains[i], 0), res.Eps)
+			}
 		}
 	})
 }

@@ -28,6 +28,29 @@ func TestNormAndResidualMatchFloat64(t *testing.T) {
 	}
 }
 
+func TestForkAndJoinMatchFloat64(t *testing.T) {
+	const rows, cols = 20, 301
+	r := newRig(t, 3)
+	x, y := r.normal(rows, cols), r.normal(rows, cols)
+	forked := ops.Residual{X: r.clone(x), Y: y, Scale: 1, Next: r.empty(rows, cols), NextGain: r.normal(1, cols), Eps: eps}
+	for i := range forked.Fork.Outs {
+		forked.Fork.Outs[i] = r.empty(rows, cols)
+		forked.Fork.Gains[i] = r.normal(1, cols)
+	}
+	join := ops.Join{YGain: r.normal(1, cols), Z: r.normal(rows, cols), ZGain: r.normal(1, cols)}
+	joined := ops.Residual{X: r.clone(x), Y: y, PostGain: r.normal(1, cols), Scale: 1, Eps: eps, Join: join}
+	r.Add(forked)
+	r.Add(joined)
+	plus := func(a, b []float64) []float64 { return mapped(cols, func(j int) float64 { return a[j] + b[j] }) }
+	for i := range rows {
+		for j, out := range forked.Fork.Outs {
+			r.near("a forked input", row(out, i), normed(plus(row64(x, i), row64(y, i)), forked.Fork.Gains[j]))
+		}
+		both := plus(normed(row64(y, i), join.YGain), normed(row64(join.Z, i), join.ZGain))
+		r.near("the joined stream", row(joined.X, i), plus(row64(x, i), normed(both, joined.PostGain)))
+	}
+}
+
 func TestGateClampAndGather(t *testing.T) {
 	r := newRig(t, 2)
 	x := r.normal(4, 42)

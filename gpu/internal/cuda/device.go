@@ -30,6 +30,8 @@ type device struct {
 	// ranks is nil with one rank.
 	ranks  reduce.Group
 	graphs []*driver.Graph
+	// multipliedSinceRoute says that our product kernel has been queued since the last Route.
+	multipliedSinceRoute bool
 	// releases undo allocations and mappings.
 	releases []func() error
 }

@@ -1,8 +1,11 @@
 // RMS norms, and the residual update with the norms on both sides of it. One
 // block holds a row in registers, so each is read once.
+//
+// Reference: Norm and Add in gpu/internal/cpu/rowwise.go
+// Check:     the Norm and Add cases of selfcheck/rows.go
+// Benchmark: the profiles in gpu/speed_cuda_test.go
+#include "norm.h"
 #include "rows.cuh"
-
-constexpr int PIECES = 2; // of eight elements, for each thread
 
 // Row is a thread's share of one row. Elements past the end mean nothing.
 struct Row {
@@ -18,7 +21,7 @@ struct Row {
     return row;
   }
 
-  static __device__ void prefetch(const bf16 *from, int cols) {
+  template <class T> static __device__ void prefetch(const T *from, int cols) {
 #pragma unroll
     for (int p = 0; p < PIECES; p++)
       if (column(p) < cols) asm volatile("prefetch.global.L2 [%0];" ::"l"(from + column(p)));
@@ -45,16 +48,15 @@ struct Row {
 #pragma unroll
     for (int i = 0; i < 8 * PIECES; i++) (*this)[i] *= gain[i];
   }
+
+  // Adds y to a row of the residual stream, which is kept in bfloat16.
+  __device__ void update(Row &y, float scale) {
+#pragma unroll
+    for (int i = 0; i < 8 * PIECES; i++) (*this)[i] = round_bf16(((*this)[i] + y[i]) * scale);
+  }
 };
 
-struct NormArgs {
-  Rows dst, x;
-  const float *gain;
-  int cols;
-  float eps;
-};
-
-KERNEL __launch_bounds__(512) norm_rows(const NormArgs a) {
+KERNEL __launch_bounds__(MOST_NORM_THREADS) norm_rows(const NormArguments a) {
   release_next();
   Row gain = a.gain ? Row::load(a.gain, a.cols) : Row{};
   await_inputs();
@@ -64,16 +66,9 @@ KERNEL __launch_bounds__(512) norm_rows(const NormArgs a) {
   x.store(a.dst[blockIdx.x], a.cols);
 }
 
-struct AddArgs {
-  Rows x, y, next;
-  const float *post_gain, *next_gain;
-  int rows, cols;
-  float scale, eps;
-};
-
 // The gains are as large as the rows, so in a long batch a block keeps them for many.
 // With 72 registers it shares a multiprocessor with any product.
-KERNEL __maxnreg__(72) add_residual(const AddArgs a) {
+KERNEL __maxnreg__(72) add_residual(const AddArguments a) {
   release_next();
   Row post_gain = a.post_gain ? Row::load(a.post_gain, a.cols) : Row{};
   Row next_gain = a.next_gain ? Row::load(a.next_gain, a.cols) : Row{};
@@ -87,12 +82,67 @@ KERNEL __maxnreg__(72) add_residual(const AddArgs a) {
       y.normalize(a.cols, a.eps);
       y.multiply(post_gain);
     }
-#pragma unroll
-    for (int i = 0; i < 8 * PIECES; i++) x[i] = round_bf16((x[i] + y[i]) * a.scale);
+    x.update(y, a.scale);
     x.store(a.x[row], a.cols);
     if (!a.next.base) continue;
     x.normalize(a.cols, a.eps);
     x.multiply(next_gain);
     x.store(a.next[row], a.cols);
   }
+}
+
+// The next two kernels have four gains, which are too many to keep. A block has one row, and
+// loads each gain a step before its use. With 80 registers it fits beside a decoding product.
+
+// add_forking is add_residual with an ops.Fork.
+KERNEL __maxnreg__(80) add_forking(const ForkArguments f) {
+  const AddArguments &a = f.add;
+  release_next();
+  Row post_gain = a.post_gain ? Row::load(a.post_gain, a.cols) : Row{};
+  Row gain = Row::load(a.next_gain, a.cols);
+  for (const float *later : f.gains) Row::prefetch(later, a.cols);
+  await_inputs();
+  Row y = Row::load(a.y[blockIdx.x], a.cols), x = Row::load(a.x[blockIdx.x], a.cols);
+  if (a.post_gain) {
+    y.normalize(a.cols, a.eps);
+    y.multiply(post_gain);
+  }
+  x.update(y, a.scale);
+  Row forks[] = {Row::load(f.gains[0], a.cols), Row::load(f.gains[1], a.cols)};
+  x.store(a.x[blockIdx.x], a.cols);
+  x.normalize(a.cols, a.eps);
+#pragma unroll
+  for (int i = 0; i < 2; i++) {
+    forks[i].multiply(x);
+    forks[i].store(f.outs[i][blockIdx.x], a.cols);
+  }
+  x.multiply(gain);
+  x.store(a.next[blockIdx.x], a.cols);
+}
+
+// add_joining is add_residual with an ops.Join.
+KERNEL __maxnreg__(80) add_joining(const JoinArguments j) {
+  const AddArguments &a = j.add;
+  release_next();
+  Row y_gain = Row::load(j.y_gain, a.cols), z_gain = Row::load(j.z_gain, a.cols);
+  Row::prefetch(a.post_gain, a.cols);
+  if (a.next_gain) Row::prefetch(a.next_gain, a.cols);
+  await_inputs();
+  Row y = Row::load(a.y[blockIdx.x], a.cols), z = Row::load(j.z[blockIdx.x], a.cols);
+  y.normalize(a.cols, a.eps);
+  y.multiply(y_gain);
+  Row x = Row::load(a.x[blockIdx.x], a.cols);
+  z.normalize(a.cols, a.eps);
+#pragma unroll
+  for (int i = 0; i < 8 * PIECES; i++) y[i] += z[i] * z_gain[i];
+  Row post_gain = Row::load(a.post_gain, a.cols);
+  y.normalize(a.cols, a.eps);
+  y.multiply(post_gain);
+  x.update(y, a.scale);
+  Row next_gain = a.next_gain ? Row::load(a.next_gain, a.cols) : Row{};
+  x.store(a.x[blockIdx.x], a.cols);
+  if (!a.next.base) return;
+  x.normalize(a.cols, a.eps);
+  x.multiply(next_gain);
+  x.store(a.next[blockIdx.x], a.cols);
 }

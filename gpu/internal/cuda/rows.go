@@ -16,9 +16,6 @@ const (
 	warpThreads = 32
 	// pieceCols is how many elements a thread reads at once.
 	pieceCols = 8
-	// normPieces and normThreads are as in norm.cu. They keep a norm small enough to
-	// share a multiprocessor with the product behind it.
-	normPieces, normThreads = 2, 512
 )
 
 // rows is a tensor of bfloat16 in a kernel's arguments.
@@ -49,41 +46,4 @@ func launch[A any](d *device, module, name string, grid driver.Grid, threads int
 func launchPieces[A any](d *device, module, name string, rows, pieces int, arguments *A) {
 	const threads = 128
 	launch(d, module, name, driver.Grid{X: rows, Y: driver.Blocks(pieces, threads)}, threads, arguments)
-}
-
-// threadsFor returns the size of a block that holds a row of x.
-func (d *device) threadsFor(x ops.Tensor) int {
-	threads := driver.Blocks(x.Cols, normPieces*pieceCols*warpThreads) * warpThreads
-	if threads > normThreads {
-		d.stream.Fail(fmt.Errorf("a hidden size of %d is over the limit of %d on CUDA", x.Cols, normPieces*pieceCols*normThreads))
-	}
-	return threads
-}
-
-type normArgs struct {
-	dst, x rows
-	gain   ops.Addr
-	cols   int32
-	eps    float32
-}
-
-func (d *device) Norm(dst, x, gain ops.Tensor, eps float32) {
-	launch(d, "norm", "norm_rows", driver.Grid{X: x.Rows}, d.threadsFor(x), &normArgs{d.rowsOf(dst), d.rowsOf(x), gain.Addr, int32(x.Cols), eps})
-}
-
-type addArgs struct {
-	x, y, next         rows
-	postGain, nextGain ops.Addr
-	rows, cols         int32
-	scale, eps         float32
-}
-
-func (d *device) Add(r ops.Residual) {
-	// So many threads fit in a multiprocessor's registers.
-	const residentThreads = 768
-	threads := d.threadsFor(r.X)
-	grid := driver.Grid{X: min(r.X.Rows, d.gpu.Multiprocessors*max(1, residentThreads/threads))}
-	launch(d, "norm", "add_residual", grid, threads, &addArgs{
-		d.rowsOf(r.X), d.rowsOf(r.Y), d.rowsOf(r.Next), r.PostGain.Addr, r.NextGain.Addr, int32(r.X.Rows), int32(r.X.Cols), r.Scale, r.Eps,
-	})
 }

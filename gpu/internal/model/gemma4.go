@@ -98,20 +98,28 @@ func (g *gemma) Forward(p *Pass, x, ids ops.Tensor) ops.Tensor {
 		extras = g.extras.embed(p, x, ids)
 	}
 	for i := range g.layers {
-		l := &g.layers[i]
+		l, mark := &g.layers[i], p.Mark()
 		l.attention.apply(p, y, normed)
-		p.Add(ops.Residual{X: x, Y: y, PostGain: l.postAttention, Scale: 1, Next: normed, NextGain: l.preMLP, Eps: g.eps})
-		l.mlp.apply(p, y, normed)
-		if l.experts != nil {
-			l.experts.mixInto(p, y, x)
+		middle := ops.Residual{X: x, Y: y, PostGain: l.postAttention, Scale: 1, Next: normed, NextGain: l.preMLP, Eps: g.eps}
+		end := ops.Residual{X: x, Y: y, PostGain: l.postMLP, Scale: 1, Eps: g.eps}
+		if l.experts == nil {
+			p.Add(middle)
+			l.mlp.apply(p, y, normed)
+		} else {
+			middle.Fork = l.experts.fork(p, x)
+			p.Add(middle)
+			end.Join = l.experts.applyBeside(p, middle.Fork, func() { l.mlp.apply(p, y, normed) })
 		}
-		lastGain := l.postMLP
 		if l.extra != nil {
-			p.Add(ops.Residual{X: x, Y: y, PostGain: l.postMLP, Scale: 1, Eps: g.eps})
+			p.Add(end)
 			l.extra.apply(p, y, x, extras)
-			lastGain = l.extra.postGain
+			end = ops.Residual{X: x, Y: y, PostGain: l.extra.postGain, Eps: g.eps}
 		}
-		p.Add(ops.Residual{X: x, Y: y, PostGain: lastGain, Scale: l.scalar, Next: normed, NextGain: g.norms[i+1], Eps: g.eps})
+		end.Scale = l.scalar
+		end.Next = normed
+		end.NextGain = g.norms[i+1]
+		p.Add(end)
+		p.Release(mark)
 	}
 	return normed
 }

@@ -14,7 +14,6 @@ type experts struct {
 	mixture                                   ops.Experts
 	router                                    linear
 	routerGain, inputGain, denseGain, outGain ops.Tensor
-	eps                                       float32
 }
 
 func (c *gemmaConfig) checkExperts(b builder) error {
@@ -45,7 +44,6 @@ func (b builder) experts(c *gemmaConfig) *experts {
 		inputGain:  b.gain("pre_feedforward_layernorm_2", c.Hidden),
 		denseGain:  b.gain("post_feedforward_layernorm_1", c.Hidden),
 		outGain:    b.gain("post_feedforward_layernorm_2", c.Hidden),
-		eps:        c.Eps,
 	}
 }
 
@@ -84,17 +82,25 @@ func (b builder) expertList() string {
 	return ""
 }
 
-// mixInto joins the experts' output for the residual stream x to that of the
-// dense MLP.
-func (e *experts) mixInto(p *Pass, dense, x ops.Tensor) {
-	defer p.Release(p.Mark())
+// fork asks for the inputs of the router and of the experts, which are norms of the residual stream x.
+func (e *experts) fork(p *Pass, x ops.Tensor) ops.Fork {
+	return ops.Fork{Outs: [2]ops.Tensor{p.like(x), p.like(x)}, Gains: [2]ops.Tensor{e.routerGain, e.inputGain}}
+}
+
+// applyBeside runs the experts and the dense MLP, and returns what joins their outputs.
+func (e *experts) applyBeside(p *Pass, inputs ops.Fork, dense func()) ops.Join {
+	routerInput, x := inputs.Outs[0], inputs.Outs[1]
 	m := e.mixture
+	m.In = x
+	m.Out = p.like(x)
+	defer p.Release(p.Mark())
 	m.Logits = p.New(x.Rows, e.router.outputs(), ops.F32)
-	e.router.apply(p, m.Logits, p.normed(x, e.routerGain, e.eps))
-	m.In, m.Out = p.normed(x, e.inputGain, e.eps), p.like(x)
 	m.Scratch = p.New(x.Rows*m.Chosen, 3*m.Down.Cols+2*x.Cols, ops.F32)
+	e.router.apply(p, m.Logits, routerInput)
+	p.Route(m)
+	// A device fetches the dense weights while it routes, and the experts' as soon as those are done.
+	dense()
 	p.Experts(m)
 	p.sum(m.Out)
-	p.Norm(dense, dense, e.denseGain, e.eps)
-	p.Add(ops.Residual{X: dense, Y: m.Out, PostGain: e.outGain, Scale: 1, Eps: e.eps})
+	return ops.Join{YGain: e.denseGain, Z: m.Out, ZGain: e.outGain}
 }

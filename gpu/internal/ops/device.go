@@ -59,7 +59,10 @@ type Math interface {
 	Gate(dst, gate, up Tensor, act Activation)
 	// Add updates the residual stream.
 	Add(r Residual)
-	// Experts runs a mixture of gated MLPs.
+	// Route begins a mixture of gated MLPs. It may prepare e.Scratch from e.Logits and
+	// e.In, and is quickest if an unrelated product runs between it and Experts.
+	Route(e Experts)
+	// Experts ends the mixture that the last Route began, and takes the same e.
 	Experts(e Experts)
 
 	// WriteKV normalises and rotates h.Q in place, by each row's position. If h.K
@@ -138,7 +141,23 @@ type Residual struct {
 	Scale          float32
 	Next, NextGain Tensor
 	Eps            float32
+	// Fork and Join are optional, and exclude each other. Fork needs Next.
+	Fork Fork
+	Join Join
 }
+
+// Fork makes the inputs of blocks that run beside the next one: Outs[i] = Norm(X, Gains[i]).
+type Fork struct{ Outs, Gains [2]Tensor }
+
+// Given reports whether f is not left out.
+func (f Fork) Given() bool { return f.Outs[0].Given() }
+
+// Join ends two blocks that ran side by side. Norm(Y, YGain) + Norm(Z, ZGain) takes Y's
+// place in a [Residual], which then needs a PostGain.
+type Join struct{ YGain, Z, ZGain Tensor }
+
+// Given reports whether j is not left out.
+func (j Join) Given() bool { return j.Z.Given() }
 
 // Experts sets, for each row,
 //

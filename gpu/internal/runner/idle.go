@@ -11,6 +11,7 @@ func (idle) Linear(_, _ ops.Tensor, _ ops.Matrix)                               
 func (idle) GatedLinear(_, _ ops.Tensor, _ ops.Matrix, _ ops.Activation, _ ops.Tensor) {}
 func (idle) Gate(_, _, _ ops.Tensor, _ ops.Activation)                                 {}
 func (idle) Add(ops.Residual)                                                          {}
+func (idle) Route(ops.Experts)                                                         {}
 func (idle) Experts(ops.Experts)                                                       {}
 func (idle) WriteKV(ops.Heads, *ops.Batch, ops.KV)                                     {}
 func (idle) Attend(_, _ ops.Tensor, _ *ops.Batch, _ ops.KV, _ float32)                 {}

@@ -7,6 +7,8 @@ enum {
   // experts_sort has a thread for each expert, and experts_route a lane for each choice.
   MOST_EXPERTS = 1024,
   MOST_CHOSEN = 32,
+  // experts_route_few has a warp for each row.
+  FEW_ROWS = 16,
   // A thread of experts_gather or experts_mix moves this many columns.
   THREAD_COLS = 8,
 };

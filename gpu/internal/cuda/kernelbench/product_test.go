@@ -186,7 +186,10 @@ func BenchmarkExperts(b *testing.B) {
 				logits := ops.Dense(upload(r, values).Addr, calls*tokens, count, ops.F32)
 				r.measure(b, calls, float64(2*tokens*chosen*3*width*hidden), "TFLOP/s", func(i int) {
 					e.Logits = logits.RowRange(i*tokens, tokens)
-					experts.Run(r.Stream, e, gateUp, down)
+					mixture, err := experts.New(r.Device, e, gateUp, down)
+					r.must(err)
+					mixture.Route(r.Stream)
+					mixture.Run(r.Stream, false)
 				})
 			})
 		}

@@ -210,8 +210,8 @@ INLINE void product(const ProductArguments& a) {
   char* const barriers = shared + a.slots * a.slot_bytes;
   const Cursor ring{shared_address(barriers), a.slots};
   ring.open(Copier<S>::THREADS, S::WARPS);
-  // A grouped product does not know its tiles until the kernels ahead have ended.
-  if (a.token_tiles) await_inputs();
+  // The kernel just ahead may still be writing a grouped product's tiles.
+  if (a.token_tiles && !a.tiles_are_settled) await_inputs();
   const Work<S> work{a, shared_address(shared)};
   // The shuffle tells the compiler that all lanes agree.
   const int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0);

@@ -39,6 +39,9 @@ type Groups struct {
 	MostTiles int
 	// TileTokens bounds a tile's tokens. It comes from TileTokens.
 	TileTokens int
+	// Settled says that another product runs between the kernel that writes the list and this
+	// one. The list is then complete when this one starts, so it can fetch weights early.
+	Settled bool
 }
 
 // halves returns how many rows of the weights make one output.
@@ -98,6 +101,7 @@ func (p Product) launch(s *driver.Stream, tokenScales driver.Ptr) {
 	if p.Groups != nil {
 		a.token_tiles = C.uint64_t(p.Groups.Tiles)
 		a.token_tile_count = C.uint64_t(p.Groups.Count)
+		a.tiles_are_settled = flag(p.Groups.Settled)
 	}
 	if s.Device.Hopper {
 		p.setMaps(s, &a, plan)

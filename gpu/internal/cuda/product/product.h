@@ -183,4 +183,5 @@ typedef struct __attribute__((aligned(64))) {
   int32_t whole_panels;  // whether the maps cut rows into panels; otherwise they have one long panel
   // How far into a band's records of a step lies the one for each run of RECORD_INPUTS inputs, in bytes.
   int32_t record_places[MOST_STEP_RECORDS];
+  int32_t tiles_are_settled;  // as Groups.Settled
 } ProductArguments;

@@ -54,13 +54,17 @@ struct Work {
   // A step has 2^step_record_shift of a row's records.
   const int step_record_shift = max(0, 31 - __clz(S::DEPTH) - a.weights.record_shift);
   const int output_tiles = ceil_div(a.outputs, a.tile_outputs);
-  const int token_tiles = a.token_tiles ? *a.token_tile_count : ceil_div(a.tokens, a.tile_tokens);
+  const int token_tiles = a.token_tiles ? __ldcg(a.token_tile_count) : ceil_div(a.tokens, a.tile_tokens);
   const int tiles = output_tiles * token_tiles;
 
   // Tiles that run at the same time share what they can in the cache: a dense
   // product's weights, or an expert's tokens.
   INLINE Tile tile(int index) const {
-    if (a.token_tiles) return tile(a.token_tiles[index / output_tiles], index % output_tiles);
+    if (a.token_tiles) {
+      // A multiprocessor's own cache might still have an earlier layer's list.
+      const TokenTile& listed = a.token_tiles[index / output_tiles];
+      return tile({__ldcg(&listed.expert), __ldcg(&listed.first_token), __ldcg(&listed.tokens)}, index % output_tiles);
+    }
     const int first_token = index % token_tiles * a.tile_tokens;
     return tile({0, first_token, min(a.tile_tokens, a.tokens - first_token)}, index / token_tiles);
   }

@@ -22,7 +22,10 @@ func productCases() []Case {
 			Case{fmt.Sprintf("Experts/%s 16 of 704", dtype), experts(16, 8, 704, 2816, dtype)},
 			Case{fmt.Sprintf("Experts/%s 128 of 80", dtype), experts(128, 3, 80, 144, dtype)})
 	}
-	return append(cases, Case{"Experts/BF16 128 of 88", experts(128, 3, 88, 136, ops.BF16)})
+	return append(cases,
+		Case{"Experts/BF16 128 of 88", experts(128, 3, 88, 136, ops.BF16)},
+		Case{"Experts/BF16 200 of 16", experts(200, 10, 16, 136, ops.BF16)},
+		Case{"Linear/FP8 extreme rows", extremeRows})
 }
 
 // weightsFor keeps a product's deviation near one.
@@ -82,12 +85,22 @@ func experts(count, chosen, width, hidden int, dtype ops.DType) func(*bench) {
 
 func (b *bench) expectExperts(e ops.Experts) {
 	count, width, hidden := e.Scales.Cols, e.Down.Cols, e.GateUp.Cols
-	for _, rows := range []int{1, 5, 150} {
+	for _, rows := range []int{1, 5, 16, 150} {
 		e.In = b.inputs(rows, hidden)
 		e.Out = b.poisoned(rows, hidden, b.compute)
 		e.Logits = b.floats(b.normal(rows*count, 0, 1), count)
 		e.Scratch = b.poisoned(rows*e.Chosen, 3*width+2*hidden, ops.F32)
-		b.Experts(e)
+		b.mix(e)
 		b.expect(fmt.Sprint(rows, " mixed rows"), e.Out, b.bound(roundedInSteps, roundedToFP8))
 	}
+}
+
+// mix runs a mixture. For a few rows of an odd number it puts a product in the middle, as
+// a model does. Any product serves, so it takes all the gates as one matrix.
+func (b *bench) mix(e ops.Experts) {
+	b.Route(e)
+	if rows := e.In.Rows; rows%2 == 1 && rows < 64 {
+		b.Linear(b.scratch.New(rows, e.GateUp.Rows, b.compute), e.In, e.GateUp)
+	}
+	b.Experts(e)
 }

@@ -78,7 +78,7 @@ func (b *bench) expectSameExperts(e ops.Experts) {
 		e.In = b.gathered(x, rows)
 		e.Logits = b.gathered(logits, rows)
 		e.Scratch = b.scratch.New(rows.Rows*e.Chosen, 3*width+2*hidden, ops.F32)
-		b.Experts(e)
+		b.mix(e)
 		return e.Out
 	})
 }

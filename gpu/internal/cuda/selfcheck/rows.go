@@ -19,7 +19,8 @@ var activationNames = [...]string{ops.GELU: "gelu", ops.SiLU: "silu"}
 func rowCases() []Case {
 	cases := []Case{{"Embed/bf16", embed}, {"Randomize", randomize}, {"Copy", copyRows}, {"Gather", gather}}
 	for _, cols := range []int{144, hidden, 8192} {
-		cases = append(cases, Case{fmt.Sprint("Norm/", cols), norm(cols)}, Case{fmt.Sprint("Add/", cols), add(cols)})
+		cases = append(cases, Case{fmt.Sprint("Norm/", cols), norm(cols)}, Case{fmt.Sprint("Add/", cols), add(cols)},
+			Case{fmt.Sprint("Add/fork and join ", cols), forkAndJoin(cols)})
 	}
 	for act, name := range activationNames {
 		cases = append(cases, Case{"Gate/" + name, gate(ops.Activation(act))})
@@ -74,6 +75,35 @@ func add(cols int) func(*bench) {
 		b.expect("the stream", full.X, roundedOnce)
 		b.expect("the next norm", full.Next, roundedInSteps)
 		b.expect("the plain sum", plain.X, roundedOnce)
+	}
+}
+
+func forkAndJoin(cols int) func(*bench) {
+	return func(b *bench) {
+		const rows = 20
+		residual := func() ops.Residual {
+			return ops.Residual{
+				X: b.activations(rows, cols), Y: b.activations(rows, cols), PostGain: b.gain(cols, 2), Scale: 0.7,
+				Next: b.poisoned(rows, cols, b.compute), NextGain: b.gain(cols, 1), Eps: eps,
+			}
+		}
+		forked, joined := residual(), residual()
+		for i := range forked.Fork.Outs {
+			forked.Fork.Outs[i] = b.poisoned(rows, cols, b.compute)
+			forked.Fork.Gains[i] = b.gain(cols, 3)
+		}
+		joined.Join = ops.Join{YGain: b.gain(cols, 1), Z: b.activations(rows, cols), ZGain: b.gain(cols, 2)}
+		last := joined
+		last.X = b.activations(rows, cols)
+		last.Next = ops.Tensor{}
+		last.NextGain = ops.Tensor{}
+		for _, r := range []ops.Residual{forked, joined, last} {
+			b.Add(r)
+			b.expect("the stream", r.X, roundedOnce)
+		}
+		for _, normed := range []ops.Tensor{forked.Next, forked.Fork.Outs[0], forked.Fork.Outs[1], joined.Next} {
+			b.expect("a norm of it", normed, roundedInSteps)
+		}
 	}
 }
 
