@@ -22,9 +22,11 @@ INLINE void hold(Fragments& weights) {
 #define NAMES_4 "%0,%1,%2,%3"
 #define NAMES_8 NAMES_4 ",%4,%5,%6,%7"
 #define NAMES_16 NAMES_8 ",%8,%9,%10,%11,%12,%13,%14,%15"
-#define NAMES_32 NAMES_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define NAMES_64 NAMES_32 \
-  ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+#define NAMES_24 NAMES_16 ",%16,%17,%18,%19,%20,%21,%22,%23"
+#define NAMES_32 NAMES_24 ",%24,%25,%26,%27,%28,%29,%30,%31"
+#define NAMES_40 NAMES_32 ",%32,%33,%34,%35,%36,%37,%38,%39"
+#define NAMES_64 NAMES_40 \
+  ",%40,%41,%42,%43,%44,%45,%46,%47" \
   ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define NAMES_128 NAMES_64 \
   ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79" \
@@ -35,7 +37,9 @@ INLINE void hold(Fragments& weights) {
 #define SUMS_4(n) "+f"(sums[n][0]), "+f"(sums[n][1]), "+f"(sums[n][2]), "+f"(sums[n][3])
 #define SUMS_8(n) SUMS_4(n), SUMS_4(n + 1)
 #define SUMS_16(n) SUMS_8(n), SUMS_8(n + 2)
+#define SUMS_24(n) SUMS_16(n), SUMS_8(n + 4)
 #define SUMS_32(n) SUMS_16(n), SUMS_16(n + 4)
+#define SUMS_40(n) SUMS_32(n), SUMS_8(n + 8)
 #define SUMS_64(n) SUMS_32(n), SUMS_32(n + 8)
 #define SUMS_128(n) SUMS_64(n), SUMS_64(n + 16)
 
@@ -59,7 +63,9 @@ INLINE void hold(Fragments& weights) {
 START_FRAGMENT(8, 4, "{%4,%5,%6,%7}, %8")
 START_FRAGMENT(16, 8, "{%8,%9,%10,%11}, %12")
 START_FRAGMENT(32, 16, "{%16,%17,%18,%19}, %20")
+START_FRAGMENT(48, 24, "{%24,%25,%26,%27}, %28")
 START_FRAGMENT(64, 32, "{%32,%33,%34,%35}, %36")
+START_FRAGMENT(80, 40, "{%40,%41,%42,%43}, %44")
 START_FRAGMENT(128, 64, "{%64,%65,%66,%67}, %68")
 START_FRAGMENT(256, 128, "{%128,%129,%130,%131}, %132")
 

@@ -31,8 +31,10 @@ const (
 // BenchmarkLayerProducts, with both code paths on an H100 and an H200.
 func PrefersLibrary(d *driver.Device, w ops.Matrix, tokens int) bool {
 	switch {
+	case !w.Quantized() && d.Hopper && isWide(d, w.Rows):
+		return tokens > 80
 	case !w.Quantized() && d.Hopper:
-		return tokens > 32
+		return tokens > 64
 	case !w.Quantized():
 		return tokens > 16
 	case d.Hopper:

@@ -81,10 +81,13 @@ func kernelFor(d *driver.Device, w Weights, tokens int) (chosen kernel) {
 	return chosen
 }
 
+// isWide reports whether a matrix has rows enough for every warp of every multiprocessor.
+func isWide(d *driver.Device, rows int) bool { return rows >= wideRows*d.Multiprocessors }
+
 // kernel returns the kernel for tiles of so many tokens. A wide matrix takes the last one of that size.
 func (p Product) kernel(d *driver.Device, tileTokens int) kernel {
 	chosen := kernelFor(d, p.Weights, tileTokens)
-	if p.Groups != nil || p.Weights.Rows < wideRows*d.Multiprocessors {
+	if p.Groups != nil || !isWide(d, p.Weights.Rows) {
 		return chosen
 	}
 	for _, k := range families[family{p.Weights.decoder.id(), d.Hopper}] {

@@ -52,7 +52,9 @@ enum {
   PRODUCT(__VA_ARGS__, 8, 4, 2, 256)     \
   PRODUCT(__VA_ARGS__, 16, 4, 2, 256)    \
   PRODUCT(__VA_ARGS__, 32, 4, 2, 256)    \
+  PRODUCT(__VA_ARGS__, 48, 8, 1, 128)    \
   PRODUCT(__VA_ARGS__, 64, 8, 1, 128)    \
+  PRODUCT(__VA_ARGS__, 80, 8, 1, 128)    \
   HOPPER_LARGE_SHAPES(PRODUCT, __VA_ARGS__)
 
 #define HOPPER_8_BIT_SHAPES(PRODUCT, ...) \

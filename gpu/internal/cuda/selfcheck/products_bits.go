@@ -9,7 +9,7 @@ import (
 )
 
 // batchSizes lie on both sides of each change of kernel, and of each change to cuBLAS.
-var batchSizes = []int{2, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 192, 193, 257, 513, 1025, 2049, 4096}
+var batchSizes = []int{2, 8, 9, 16, 17, 32, 33, 48, 49, 64, 65, 80, 81, 128, 129, 192, 193, 257, 513, 1025, 2049, 4096}
 
 // distinctRows is how many different rows fill a batch. It is prime, so each comes
 // at every place in a tile.
