@@ -14,6 +14,8 @@ type (
 		letter
 		// Request is the request's number.
 		Request uint64
+		// Moved is set if it comes from an engine that is out.
+		Moved bool
 	}
 	// Gone says that a request needs no more messages.
 	Gone struct {

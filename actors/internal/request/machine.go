@@ -288,7 +288,7 @@ func (t *requestState) arrive() {
 	if t.Routed != nil {
 		t.Note(t.out, t.Routed)
 	}
-	t.out.Send(mail.Supervisor, mail.Join{Request: t.ID})
+	t.out.Send(mail.Supervisor, mail.Join{Request: t.ID, Moved: t.Joined != nil})
 }
 
 func (t *requestState) admit(hit tracing.Admitted) {

@@ -136,7 +136,7 @@ func (m *Machine) open(scope tracing.Scope, failure mail.Failure) {
 		m.giveUp(failure.Cause)
 		return
 	}
-	if m.failures >= m.MaxRestarts {
+	if m.failures >= m.allowedRestarts() {
 		m.giveUp(fmt.Sprintf("gave up after %d failed restarts in a row (--max-restarts); "+
 			"the last failure: %s", m.failures, failure.Cause))
 		return

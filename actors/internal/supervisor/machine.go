@@ -115,6 +115,8 @@ type Machine struct {
 	model messages.Hash
 	// requests has those that have joined and not gone.
 	requests map[uint64]bool
+	// moved has those of them that came from another engine.
+	moved map[uint64]bool
 
 	// parked has the requests for which the cache started with holds, in rising order.
 	parked []uint64
@@ -167,7 +169,7 @@ type Machine struct {
 func New(config Config) *Machine {
 	m := &Machine{
 		Life: machine.Life{Table: Table, State: tracing.New}, Config: config,
-		requests: map[uint64]bool{}, newEpoch: true,
+		requests: map[uint64]bool{}, moved: map[uint64]bool{}, newEpoch: true,
 		firstKeepers: make([]*messages.KeeperReady, config.Setup.Ranks()),
 	}
 	for rank := range config.Setup.Ranks() {
@@ -179,7 +181,7 @@ func New(config Config) *Machine {
 
 // Step handles one message, and then takes the restart as far as it can go. The
 // state changes only if the transition succeeds, so a lost message can be handled
-// again. The exception is the set of requests, where twice is the same as once.
+// again. The exceptions are the sets of requests, where twice is the same as once.
 func (m *Machine) Step(message mail.Message, out *machine.Out) {
 	next := *m
 	next.keepers = slices.Clone(m.keepers)
@@ -216,9 +218,13 @@ func (m *Machine) handle(message mail.Message) {
 			m.Move(m.out, begin, nil)
 		}
 	case mail.Join:
+		if msg.Moved {
+			m.moved[msg.Request] = true
+		}
 		m.join(msg.Request)
 	case mail.Gone:
 		delete(m.requests, msg.Request)
+		delete(m.moved, msg.Request)
 		m.unparkIfGone(msg.Request)
 	case mail.Progressed:
 		m.failures = 0

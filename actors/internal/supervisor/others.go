@@ -15,9 +15,21 @@ const (
 	longSeries = 3
 	// slowestRetry bounds the wait before a retry, in multiples of [Config.LongRecovery].
 	slowestRetry = 6
+	// restartsToConvict is the most that a culprit causes in a row: two in company, one alone,
+	// and one with no cache reads.
+	restartsToConvict = 4
 )
 
 func (m *Machine) hasOthers() bool { return m.Setup.EngineCount() > 1 }
+
+// allowedRestarts returns how many may fail in a row. A request that has moved here may have
+// ended its last engine, and a low --max-restarts must not let it end this one too.
+func (m *Machine) allowedRestarts() int {
+	if len(m.moved) > 0 {
+		return max(m.MaxRestarts, restartsToConvict)
+	}
+	return m.MaxRestarts
+}
 
 // timeRecovery starts the clock of a recovery that has just begun.
 func (m *Machine) timeRecovery() {

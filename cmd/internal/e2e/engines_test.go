@@ -214,6 +214,20 @@ func TestEnginesOutliveAPoisonedRequest(t *testing.T) {
 	}
 }
 
+// With no restart allowed, the request ends its first engine before anyone can suspect it.
+func TestEnginesLoseOnlyOneToAPoisonedRequest(t *testing.T) {
+	for _, target := range []messages.FaultTarget{messages.FaultDevice, messages.FaultScheduler} {
+		s := startEngines(t, 1, "--max-restarts=0")
+		s.fault(messages.Fault{Target: target, RequestID: "chatcmpl-poison"})
+		got := s.on(0).open(ask("Hello").with(body{"request_id": "poison"})).wait()
+		if got.Err == nil || !strings.Contains(got.Err.Error(), "works without it") {
+			t.Fatalf("%s: the poisoned request was not found to be the culprit: %v", target, got.Err)
+		}
+		expect(t, "why the second engine gave up", s.state().Engines[1].Cause, "")
+		s.chat(ask("Hello"))
+	}
+}
+
 func TestEnginesOfTwoRanksOutliveABrokenCard(t *testing.T) {
 	const totalHostPages = 400
 	s := startEngines(t, 2, hostPages(totalHostPages), "--max-restarts=2")

@@ -154,7 +154,7 @@ func (s *Settings) httpFlags() []flags.Flag {
 func (s *Settings) recoveryFlags() []flags.Flag {
 	return []flags.Flag{
 		row("worker-timeout", "SECONDS", flags.Seconds(&s.Engine.WorkerTimeout, 100*time.Millisecond), "Silence after which a child is replaced"),
-		row("max-restarts", "N", flags.Int(&s.Engine.MaxRestarts, 0, math.MaxInt32), "Fruitless restarts in a row before exiting"),
+		row("max-restarts", "N", flags.Int(&s.Engine.MaxRestarts, 0, math.MaxInt32), "Fruitless restarts in a row before an engine gives up"),
 		row("shutdown-timeout", "SECONDS", flags.Seconds(&s.ShutdownTimeout, 0), "Time for requests to finish after SIGTERM"),
 		row("state-dir", "DIR", flags.Text(&s.StateDir), "Where incident files are kept (default $XDG_STATE_HOME/troupe, or ~/.local/state/troupe)"),
 		row("enable-fault-injection", "", flags.Bool(&s.API.FaultInjection), "Turn on POST /debug/fault"),
