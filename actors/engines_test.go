@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -144,6 +145,25 @@ func TestEngineThatCannotStartJoinsLater(t *testing.T) {
 	}
 	awaitWork(t, e, 0, true)
 	expectWholeAnswer(t, openOn(t, e, 0, 0))
+}
+
+func TestListOfPromptsUsesEveryEngine(t *testing.T) {
+	t.Parallel()
+	e, _ := startTwo(t)
+	mustBeReady(t, e)
+	streams, err := e.SubmitAll([]messages.Request{
+		{Prompt: []int32{0}, MaxTokens: longOutput, Choices: 2}, {Prompt: []int32{1}, MaxTokens: longOutput},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var engines []int
+	for _, s := range streams {
+		engines = append(engines, s.(*stream).Engine())
+	}
+	if !slices.Equal(engines, []int{0, 0, 1, 1}) {
+		t.Errorf("two choices of each of two prompts went to the engines %v", engines)
+	}
 }
 
 func TestServerFailsIfNoEngineStarts(t *testing.T) {

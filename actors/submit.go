@@ -29,7 +29,7 @@ func (e *Engine) Submit(r messages.Request) (messages.Stream, error) {
 // then the next one's.
 //
 // The first request gives the number of choices for each prompt, and what they
-// all share: the engine, the priority, and the sampling's Bias, Allowed, BadWords and
+// all share: the pin to an engine, the priority, and the sampling's Bias, Allowed, BadWords and
 // StopTokens. Together the choices take turns with other replies.
 func (e *Engine) SubmitAll(prompts []messages.Request) ([]messages.Stream, error) {
 	if len(prompts) == 0 {
@@ -45,12 +45,12 @@ func (e *Engine) submit(prompts []messages.Request, choices int) ([]messages.Str
 	}
 	streams := make([]messages.Stream, 0, len(requests)*choices)
 	first := e.fleet.TakeNumbers(len(requests) * choices)
-	reply := &fleet.Reply{}
 	number := first
 	for _, r := range requests {
 		prompt := &shared.Prompt{Number: number, Reply: first}
+		siblings := &fleet.Siblings{}
 		for range choices {
-			streams = append(streams, e.start(tree.Choice{Number: number, Request: r, Prompt: prompt}, reply, place))
+			streams = append(streams, e.start(tree.Choice{Number: number, Request: r, Prompt: prompt}, siblings, place))
 			number++
 			r.Sampling.Choice++
 		}
@@ -95,14 +95,14 @@ func shareOptions(r, first *messages.Request) {
 }
 
 // start gives one choice to an engine.
-func (e *Engine) start(choice tree.Choice, reply *fleet.Reply, place *reservation) *stream {
+func (e *Engine) start(choice tree.Choice, siblings *fleet.Siblings, place *reservation) *stream {
 	r := &choice.Request
 	s := &stream{
 		engine: e, number: choice.Number, id: r.ID, choice: r.Sampling.Choice, place: place,
 		state: tracing.Waiting, wake: make(chan struct{}, 1),
 	}
 	choice.Poison = e.takePoison(r.ID)
-	s.ticket = e.fleet.NewTicket(choice, reply, &client{stream: s})
+	s.ticket = e.fleet.NewTicket(choice, siblings, &client{stream: s})
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.draining {

@@ -44,8 +44,8 @@ type RouteReason string
 const (
 	// RoutePinned follows the client's choice.
 	RoutePinned RouteReason = "pinned"
-	// RouteReply follows another choice of the same reply.
-	RouteReply RouteReason = "reply"
+	// RouteSibling follows another choice of the same prompt.
+	RouteSibling RouteReason = "sibling"
 	// RoutePrefix takes the engine that has most of the request.
 	RoutePrefix RouteReason = "prefix"
 	// RouteLoad takes the engine with the least to do.

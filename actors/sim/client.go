@@ -40,20 +40,20 @@ type client struct {
 func (w *world) submit(prompts ...*messages.Request) {
 	choices := max(1, prompts[0].Choices)
 	reply, choicesLeft := uint64(len(w.sent)+1), new(len(prompts)*choices)
-	together := &fleet.Reply{}
 	for _, r := range prompts {
 		prompt := &shared.Prompt{Number: uint64(len(w.sent) + 1), Reply: reply}
+		siblings := &fleet.Siblings{}
 		for i := range choices {
 			choice := *r
 			choice.Engine = prompts[0].Engine
 			// The simulated model knows a choice only by its seed.
 			choice.Sampling.Seed += uint64(i)
-			w.submitChoice(&choice, prompt, together, choicesLeft)
+			w.submitChoice(&choice, prompt, siblings, choicesLeft)
 		}
 	}
 }
 
-func (w *world) submitChoice(r *messages.Request, prompt *shared.Prompt, reply *fleet.Reply, choicesLeft *int) {
+func (w *world) submitChoice(r *messages.Request, prompt *shared.Prompt, siblings *fleet.Siblings, choicesLeft *int) {
 	d := w.dice
 	c := &client{world: w, request: r, poison: w.drawPoison(), readDelay: time.Millisecond}
 	c.prompt = prompt
@@ -66,7 +66,7 @@ func (w *world) submitChoice(r *messages.Request, prompt *shared.Prompt, reply *
 	if w.setting.CrashOneIn > 0 && w.chaos && w.troubled() {
 		w.report.Counts[RequestsAmidCrashes]++
 	}
-	c.ticket = w.fleet.NewTicket(tree.Choice{Number: w.fleet.TakeNumbers(1), Request: *r, Prompt: prompt, Poison: c.poison}, reply, c)
+	c.ticket = w.fleet.NewTicket(tree.Choice{Number: w.fleet.TakeNumbers(1), Request: *r, Prompt: prompt, Poison: c.poison}, siblings, c)
 	c.ticket.Start()
 	if d.oneIn(6) && w.filledPools == 0 {
 		w.clock.after(d.upTo(oneOf(d, time.Millisecond, 20*time.Millisecond, 200*time.Millisecond)), func() {

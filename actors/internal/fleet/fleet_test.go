@@ -110,10 +110,10 @@ func (u *user) Deliver(output messages.Output) { u.endings = append(u.endings, *
 func (*user) Retire() {}
 
 // submit sends a prompt that is one token many times over.
-func (r *rig) submit(token int32, pin *int, reply *Reply) *user {
+func (r *rig) submit(token int32, pin *int, siblings *Siblings) *user {
 	u := &user{}
 	asked := messages.Request{Prompt: slices.Repeat([]int32{token}, 100), MaxTokens: 1, Engine: pin}
-	u.Ticket = r.NewTicket(tree.Choice{Number: r.TakeNumbers(1), Request: asked, Prompt: &shared.Prompt{}}, reply, u)
+	u.Ticket = r.NewTicket(tree.Choice{Number: r.TakeNumbers(1), Request: asked, Prompt: &shared.Prompt{}}, siblings, u)
 	u.Start()
 	return u
 }
@@ -128,15 +128,15 @@ func (r *rig) expect(t *testing.T, u *user, engines []int, endings ...messages.E
 
 func TestPrefixThatIsStillBeingComputedDrawsARequest(t *testing.T) {
 	r := newRig(serving, serving)
-	r.expect(t, r.submit(1, nil, &Reply{}), []int{0})
-	r.expect(t, r.submit(1, nil, &Reply{}), []int{0})
-	r.expect(t, r.submit(2, nil, &Reply{}), []int{1})
+	r.expect(t, r.submit(1, nil, &Siblings{}), []int{0})
+	r.expect(t, r.submit(1, nil, &Siblings{}), []int{0})
+	r.expect(t, r.submit(2, nil, &Siblings{}), []int{1})
 }
 
-func TestReplyStaysTogetherAndMovesTogether(t *testing.T) {
+func TestSiblingsStayTogetherAndMoveTogether(t *testing.T) {
 	r := newRig(serving, serving, serving)
-	reply := &Reply{}
-	users := []*user{r.submit(1, nil, reply), r.submit(2, nil, reply), r.submit(3, nil, reply)}
+	siblings := &Siblings{}
+	users := []*user{r.submit(1, nil, siblings), r.submit(2, nil, siblings), r.submit(3, nil, siblings)}
 	r.Publish(0, long)
 	for _, u := range users {
 		r.expect(t, u, []int{0, 1})
@@ -145,21 +145,21 @@ func TestReplyStaysTogetherAndMovesTogether(t *testing.T) {
 
 func TestPinHoldsThroughABriefRecoveryOnly(t *testing.T) {
 	r := newRig(serving, brief)
-	u := r.submit(1, new(1), &Reply{})
+	u := r.submit(1, new(1), &Siblings{})
 	r.expect(t, u, []int{1})
 	r.Publish(1, long)
 	r.expect(t, u, []int{1, 0})
 	for _, status := range []mail.Status{long, failed, retried} {
 		r.Publish(1, status)
-		r.expect(t, r.submit(1, new(1), &Reply{}), []int{0})
+		r.expect(t, r.submit(1, new(1), &Siblings{}), []int{0})
 	}
 	r.Publish(1, serving)
-	r.expect(t, r.submit(1, new(1), &Reply{}), []int{1})
+	r.expect(t, r.submit(1, new(1), &Siblings{}), []int{1})
 }
 
 func TestRequestWaitsForWhicheverEngineIsBackFirst(t *testing.T) {
 	r := newRig(long, long)
-	u := r.submit(1, new(0), &Reply{})
+	u := r.submit(1, new(0), &Siblings{})
 	r.expect(t, u, []int{0})
 	r.Publish(0, failed)
 	r.expect(t, u, []int{0, 1})
@@ -169,7 +169,7 @@ func TestRequestWaitsForWhicheverEngineIsBackFirst(t *testing.T) {
 
 func TestLastEngineToGiveUpEndsEveryRequestForGood(t *testing.T) {
 	r := newRig(serving, serving)
-	u := r.submit(1, nil, &Reply{})
+	u := r.submit(1, nil, &Siblings{})
 	r.Publish(0, failed)
 	// The request has been told to move, and has not read that yet.
 	r.GiveUp(1, "gave up last")
@@ -195,7 +195,7 @@ func TestCondemnedEngineIsOutUntilItsSupervisorHasStartedOver(t *testing.T) {
 
 func TestRequestNeverMovesToAPoolThatIsTooSmall(t *testing.T) {
 	r := newRig(serving, mail.Status{State: tracing.Serving, Pages: [messages.Tiers]int{2}})
-	u := r.submit(1, new(1), &Reply{})
+	u := r.submit(1, new(1), &Siblings{})
 	r.Publish(0, long)
 	r.expect(t, u, []int{0})
 	r.Publish(0, failed)
@@ -204,7 +204,7 @@ func TestRequestNeverMovesToAPoolThatIsTooSmall(t *testing.T) {
 
 func TestClientsMailThatCrossesAMoveIsRepeated(t *testing.T) {
 	r := newRig(serving, serving)
-	u := r.submit(1, nil, &Reply{})
+	u := r.submit(1, nil, &Siblings{})
 	r.Publish(0, long)
 	cancelled := messages.Ending{Reason: messages.ReasonAbort}
 	u.Read(7)
@@ -217,7 +217,7 @@ func TestClientsMailThatCrossesAMoveIsRepeated(t *testing.T) {
 
 func TestDroppedRequestEndsOnceAndStays(t *testing.T) {
 	r := newRig(serving, serving)
-	u := r.submit(1, nil, &Reply{})
+	u := r.submit(1, nil, &Siblings{})
 	r.Drop(0, u.number, GaveUp("crashed"))
 	r.Drop(0, u.number, GaveUp("crashed"))
 	r.GiveUp(0, "crashed")

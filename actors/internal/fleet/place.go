@@ -26,7 +26,7 @@ func (f *Fleet) place(t *Ticket, choice tree.Choice, fallback *engine) {
 		s.addBacklog(len(choice.Request.Prompt) + t.delivered - chosen.PrefixTokens)
 	}
 	t.stay = s
-	t.reply.engine = &s.engine.number
+	t.siblings.engine = &s.engine.number
 	s.engine.stays[s.number] = s
 	t.client.Placed(s.engine.number, s.number)
 	s.engine.tree.Submit(choice, s)
@@ -59,7 +59,7 @@ func (f *Fleet) choose(t *Ticket, able []*engine) route.Choice {
 			Requests: len(e.stays), BacklogTokens: int(e.backlogTokens.Load()), Prefix: prompt[:e.prefixBlocks(prompt)],
 		}
 	}
-	return f.router.Choose(route.Question{Prompt: t.choice.Request.Prompt, Pinned: t.choice.Request.Engine, OfReply: t.reply.engine}, candidates)
+	return f.router.Choose(route.Question{Prompt: t.choice.Request.Prompt, Pinned: t.choice.Request.Engine, OfSibling: t.siblings.engine}, candidates)
 }
 
 // prefixBlocks returns how many of a prompt's first blocks the engine has or is computing.

@@ -20,9 +20,10 @@ type Client interface {
 	Retire()
 }
 
-// Reply keeps the choices of one reply together. The zero value is ready for use.
-type Reply struct {
-	// engine is the one that its latest choice was given to, or nil.
+// Siblings keeps the choices of one prompt together, so that the prompt is computed once.
+// The zero value is ready for use.
+type Siblings struct {
+	// engine is the one that the latest of them was given to, or nil.
 	engine *int
 }
 
@@ -32,8 +33,8 @@ type Ticket struct {
 	fleet *Fleet
 	// choice is the request as it arrived.
 	choice tree.Choice
-	// reply is the one that it belongs to.
-	reply *Reply
+	// siblings are the choices of its prompt.
+	siblings *Siblings
 	// client takes its output.
 	client Client
 	// delivered counts the tokens that the client has been given. Only the present actor uses it.
@@ -55,8 +56,8 @@ func (f *Fleet) TakeNumbers(count int) uint64 {
 }
 
 // NewTicket prepares a request. That may take a while, since it hashes the prompt.
-func (f *Fleet) NewTicket(choice tree.Choice, reply *Reply, client Client) *Ticket {
-	t := &Ticket{fleet: f, choice: choice, reply: reply, client: client}
+func (f *Fleet) NewTicket(choice tree.Choice, siblings *Siblings, client Client) *Ticket {
+	t := &Ticket{fleet: f, choice: choice, siblings: siblings, client: client}
 	t.hashPrompt()
 	return t
 }

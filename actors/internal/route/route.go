@@ -4,7 +4,7 @@
 // The first of these rules that applies decides:
 //
 //  1. The engine that the client asked for.
-//  2. The engine of the reply's other choices.
+//  2. The engine of the prompt's other choices.
 //  3. The engine that has most of the prompt, unless it is overloaded or that prefix is common.
 //  4. The engine with the least load.
 //
@@ -74,8 +74,8 @@ type Question struct {
 	Prompt []int32
 	// Pinned is the engine that its client asked for, or nil.
 	Pinned *int
-	// OfReply is the engine that another choice of its reply was last given to, or nil.
-	OfReply *int
+	// OfSibling is the engine that another choice of its prompt was last given to, or nil.
+	OfSibling *int
 }
 
 // Router remembers its latest choices. The zero value is ready for use.
@@ -101,8 +101,8 @@ func (r *Router) Choose(q Question, candidates []Candidate) Choice {
 	if c, ok := find(candidates, q.Pinned); ok {
 		return c.chosenBy(tracing.RoutePinned)
 	}
-	if c, ok := find(candidates, q.OfReply); ok {
-		return c.chosenBy(tracing.RouteReply)
+	if c, ok := find(candidates, q.OfSibling); ok {
+		return c.chosenBy(tracing.RouteSibling)
 	}
 	return r.weigh(q.Prompt, candidates)
 }

@@ -156,9 +156,9 @@ func TestOrderOfTheRules(t *testing.T) {
 		candidates []Candidate
 		want       int
 	}{
-		{Question{Pinned: new(1), OfReply: new(0)}, candidates, 1},
-		{Question{Pinned: new(3), OfReply: new(0)}, candidates, 0},
-		{Question{Pinned: new(3), OfReply: new(3)}, candidates, 4},
+		{Question{Pinned: new(1), OfSibling: new(0)}, candidates, 1},
+		{Question{Pinned: new(3), OfSibling: new(0)}, candidates, 0},
+		{Question{Pinned: new(3), OfSibling: new(3)}, candidates, 4},
 		{Question{}, candidates[:3], 2},
 	} {
 		c.question.Prompt = prompt

@@ -124,7 +124,7 @@ func (s *scrape) requestSeries() {
 }
 
 func (s *scrape) routingSeries() {
-	for _, reason := range []tracing.RouteReason{tracing.RoutePinned, tracing.RouteReply, tracing.RoutePrefix, tracing.RouteLoad} {
+	for _, reason := range []tracing.RouteReason{tracing.RoutePinned, tracing.RouteSibling, tracing.RoutePrefix, tracing.RouteLoad} {
 		s.count("troupe_requests_routed_total", "Requests that were given to this one of several engines.", s.routed[reason], "reason", string(reason))
 	}
 	for direction, moves := range map[string]int{"out": s.movedOut, "in": s.movedIn} {
