@@ -28,8 +28,13 @@ enum {
   SHORT_STEP_KEYS = 32,
   // What follows each key or value of a step in shared memory.
   ROW_PADDING_BYTES = 16,
+  // The threads in a block of attention_decode.
+  DECODE_THREADS = 14 * 32,
   // The threads in a block of attention_weights or attention_values.
   WINDOW_THREADS = 128,
+  // A block of attention_window has so many warps more, which each weigh a step.
+  WHOLE_WINDOW_WEIGHERS = 5,
+  WHOLE_WINDOW_THREADS = WINDOW_THREADS + 32 * WHOLE_WINDOW_WEIGHERS,
   // One block of attention_values weighs so many elements of each value.
   VALUE_SLICE_DIMS = 32,
   // What attention_weights leaves for a pair and a step: a bfloat16 weight for each
@@ -54,6 +59,7 @@ typedef struct __attribute__((aligned(64))) {
   POINTER(float) partials;
   POINTER(float) spills;      // [SPILL_SLOTS, SPILL_BYTES]
   POINTER(int) spill_owners;  // [SPILL_SLOTS], zero where a slot is free.
+  POINTER(uint32_t) counters;  // For the blocks of a launch to meet at. All are zero between launches.
   int64_t page_bytes;
   int key_bytes;   // From one key of a head to the next.
   int head_bytes;  // From one head of a block to the next.
@@ -73,8 +79,11 @@ typedef struct __attribute__((aligned(64))) {
   int fixed_segments;  // Whether a full layer has the segments of order.cuh, or one for each block.
   int split_blocks;   // The most blocks that split tiles may take, for each KV head.
   int partial_slots;  // The most segments that split tiles may have together.
+  int one_tile_each;  // Whether no sequence has more than one tile.
   int even_blocks;    // If not zero, every sequence is one tile and has this many blocks.
   int window_steps;   // The most steps that a tile of a window layer takes.
+  int jobs;           // The most tiles and splits that there can be, for all KV heads together.
+  int job_slots;      // How many plans a block of attention_decode holds.
   uint32_t ratio_inverse;  // 2^31 / ratio, rounded up.
   float scale_log2;        // What turns a score into a power of two. It includes the scale of the keys.
   float value_scale;       // What the values were divided by when they were stored.

@@ -14,10 +14,11 @@ import (
 	"troupe/messages"
 )
 
-// The scratch memory holds the spill slots, their owners, and then the partial results.
+// The scratch memory holds the spill slots, their owners, the counters, and then the partial results.
 const (
-	spillsBytes = C.SPILL_SLOTS * C.SPILL_BYTES
-	ownersBytes = (C.SPILL_SLOTS*4 + 255) / 256 * 256
+	spillsBytes  = C.SPILL_SLOTS * C.SPILL_BYTES
+	ownersBytes  = (C.SPILL_SLOTS*4 + 255) / 256 * 256
+	counterBytes = 256
 )
 
 // partialBytes grows with the card, as the contexts that it can hold do. A batch that
@@ -25,14 +26,16 @@ const (
 func partialBytes(d *driver.Device) int { return int(d.TotalBytes / 512) }
 
 // ScratchBytes returns the size of the scratch memory that [Paged] needs on d.
-func ScratchBytes(d *driver.Device) int { return spillsBytes + ownersBytes + partialBytes(d) }
+func ScratchBytes(d *driver.Device) int {
+	return spillsBytes + ownersBytes + counterBytes + partialBytes(d)
+}
 
 // Prepare queues the setting up of new scratch memory. Only [Paged] may use it afterwards.
 func Prepare(s *driver.Stream, scratch driver.Ptr) {
 	if most := C.SPILL_SLOTS / C.SPILLS_A_MULTIPROCESSOR; s.Device.Multiprocessors > most {
 		s.Fail(fmt.Errorf("CUDA attention serves up to %d multiprocessors, and %s has %d", most, s.Device.Name, s.Device.Multiprocessors))
 	}
-	s.Fill(scratch.Add(spillsBytes), 0, ownersBytes)
+	s.Fill(scratch.Add(spillsBytes), 0, ownersBytes+counterBytes)
 }
 
 // Paged is ops.Math.Attend. It leaves alone the rows that no sequence covers.
@@ -47,11 +50,12 @@ func Paged(s *driver.Stream, scratch driver.Ptr, dst, q ops.Tensor, batch *ops.B
 	readFromPool(&a, batch, kv)
 	a.spills = C.uint64_t(scratch)
 	a.spill_owners = a.spills + spillsBytes
-	a.partials = a.spill_owners + ownersBytes
+	a.counters = a.spill_owners + ownersBytes
+	a.partials = a.counters + counterBytes
 	ratio := int(a.ratio)
 
 	if pairs := batch.ShortRows * ratio; batch.Short > 0 && pairs > 0 {
-		k := chooseKernel(s.Device, kv, batch.Short, pairs, a.fixed_segments != 0)
+		k := chooseKernel(s.Device, kv, pairs)
 		a.sequence_count = C.int(batch.Short)
 		k.launch(s, work{a, batch.Short * k.tiles(pairs), pairs, partialBytes(s.Device)})
 	}
@@ -60,7 +64,7 @@ func Paged(s *driver.Stream, scratch driver.Ptr, dst, q ops.Tensor, batch *ops.B
 		for _, sequence := range batch.Long {
 			most = max(most, int(sequence.Rows)*ratio)
 		}
-		k := chooseKernel(s.Device, kv, len(batch.Long), most, a.fixed_segments != 0)
+		k := chooseKernel(s.Device, kv, most)
 		tiles := 0
 		for _, sequence := range batch.Long {
 			tiles += k.tiles(int(sequence.Rows) * ratio)

@@ -35,7 +35,7 @@ struct HopperAttention {
   using Scores = float[STEP / 8][4];
   using Weights = uint32_t[STEP / 16][4];
   // Head size 256 serves only windows.
-  using Sums = Results<HEAD_DIM, false, SLICE / 8, HEAD_DIM != 256>;
+  using Sums = Results<HEAD_DIM, SLICE / 8, HEAD_DIM != 256>;
 
   static INLINE int kv_head() { return TWINS ? blockIdx.x / 2 : blockIdx.x; }
   static INLINE int twin() { return TWINS ? blockIdx.x % 2 : 0; }
@@ -276,7 +276,7 @@ struct HopperAttention {
   static INLINE void run(const Arguments& a) {
     extern __shared__ __align__(1024) char shared[];
     release_next();
-    const Tile tile = find_tile<false>(a, blockIdx.y);
+    const Tile tile = find_tile<false, false>(a, blockIdx.y);
     if (tile.pairs == 0) return await_inputs();
     const Walk<STEP> walk(a, tile);
     const Cursor ring{shared_address(shared + BARRIERS), SLOTS};

@@ -1,11 +1,24 @@
-// Attention in a window layer when there are too few narrow tiles to fill the card.
+// Attention in a window layer when there are too few decode tiles to fill the card.
 //
 // A window is one segment, so its keys cannot be split among blocks that each add
 // some up. Instead attention_weights gives each step to a block of its own, and
 // attention_values then gives each block a slice of the head, for all the steps.
+// On sm_80, where each launch costs more, attention_window does both if it fits.
 //
 // Reference: cpu/attention.go. Check: selfcheck/attention.go. Benchmark: kernelbench, BenchmarkDecode.
 #include "warp.cuh"
+
+// Adds one to a counter, or takes it from last to zero. Whoever sees that also sees the earlier writes.
+INLINE void count_up(uint32_t* counter, uint32_t last) {
+  asm volatile("red.release.gpu.global.inc.u32 [%0], %1;" ::"l"(counter), "r"(last) : "memory");
+}
+
+INLINE void await_count(const uint32_t* counter, uint32_t least) {
+  uint32_t count;
+  do {
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
+  } while (count < least);
+}
 
 template <bool FP8>
 struct WindowAttention {
@@ -74,7 +87,12 @@ struct WindowAttention {
     if (threadIdx.x >= 32) return;
 
     Narrow::collect_scores(scores);
-    const Tally tally = weigher.weigh(scores, first_key, a.scale_log2);
+    store_records(a, tile, step, scores, weigher.weigh(scores, first_key, a.scale_log2));
+  }
+
+  // A warp stores the weights of a step.
+  static INLINE void store_records(const Arguments& a, const Tile& tile, int step, const typename Narrow::Scores& scores, const Tally& tally) {
+    const int pair = threadIdx.x % 32 / 4;
     uint32_t packed[FRAGMENTS][4];
     pack_weights(packed, scores);
 #pragma unroll
@@ -212,6 +230,59 @@ struct WindowAttention {
     __syncthreads();
     tile.pairs <= 8 ? add_steps<1>(a, tile, walk.steps, records, slices) : add_steps<2>(a, tile, walk.steps, records, slices);
   }
+
+  // A warp copies a step's keys to a slot of its own, and weighs them. It lets the block's
+  // other warps start on the values once the keys are on their way.
+  static INLINE void weigh_alone(const Arguments& a, const Tile& tile, const Walk<STEP>& walk, int step, uint32_t slot) {
+    const int first_key = walk.key(step), pair = threadIdx.x % 32 / 4;
+    const Weigher weigher(a, tile, pair);
+    const Finder finder(a, tile, {max(first_key, walk.seen.first), min(first_key + STEP - 1, walk.seen.last)});
+    typename Narrow::Queries q;
+    Narrow::load_queries(q, tile, [&](int lane_pair) { return a.q + pair_offset(a, tile, blockIdx.x, lane_pair % 16, a.q_stride); });
+    StepCopier<typename Narrow::Layout, 32, true>::copy(slot, a.keys, first_key, finder, [](int) { return true; });
+    commit_copies();
+    sync_warps(1, WARPS + WHOLE_WINDOW_WEIGHERS);
+    await_copies(0);
+    __syncwarp();
+    typename Narrow::Scores scores = {};
+    Narrow::add_chain(scores, q, slot);
+    store_records(a, tile, step, scores, weigher.weigh(scores, first_key, a.scale_log2));
+  }
+
+  // Does the work of both kernels, where a launch cannot overlap the one before. The grid is that of
+  // add_up, and the card must run all of it at once. Each block has further warps that weigh a step each.
+  //
+  // A tile's counter goes up for each step that is weighed, and then for each block that has seen
+  // all steps weighed. The last of those takes it back to zero.
+  static INLINE void weigh_and_add_up(const Arguments& a) {
+    extern __shared__ float4 shared[];
+    const Tile tile = find_tile<false>(a, blockIdx.y);
+    if (tile.pairs == 0) return;
+    const Walk<STEP> walk(a, tile);
+    uint32_t* counter = a.counters + blockIdx.y * a.kv_heads + blockIdx.x;
+    const uint32_t last_count = walk.steps + gridDim.z - 1;
+    const uint32_t slices = shared_address(shared);
+    // The records take the place of the keys.
+    Record* records = reinterpret_cast<Record*>(shared + a.window_steps * STEP * SLICE_BYTES / sizeof(float4));
+    if (const int weigher = static_cast<int>(threadIdx.x / 32) - WARPS; weigher >= 0) {
+      const int step = weigher * gridDim.z + blockIdx.z;
+      if (step >= walk.steps) return sync_warps(1, WARPS + WHOLE_WINDOW_WEIGHERS);
+      weigh_alone(a, tile, walk, step, shared_address(records) + weigher * Narrow::Layout::BYTES);
+      __syncwarp();
+      if (threadIdx.x % 32 == 0) count_up(counter, last_count);
+      return;
+    }
+    sync_warps(1, WARPS + WHOLE_WINDOW_WEIGHERS);
+    copy_values(slices, a, tile, walk);
+    if (threadIdx.x == 0) await_count(counter, walk.steps);
+    sync_warps(2, WARPS);
+    copy_records(records, a, walk.steps);
+    commit_copies();
+    if (threadIdx.x == 0) atomicInc(counter, last_count);
+    await_copies(0);
+    sync_warps(2, WARPS);
+    tile.pairs <= 8 ? add_steps<1>(a, tile, walk.steps, records, slices) : add_steps<2>(a, tile, walk.steps, records, slices);
+  }
 };
 
 #define WINDOW_ATTENTION(variant, FP8)                                                                           \
@@ -224,3 +295,8 @@ struct WindowAttention {
 
 WINDOW_ATTENTION(256, false)
 WINDOW_ATTENTION(256_fp8, true)
+
+#if __CUDA_ARCH__ < 900
+KERNEL __launch_bounds__(WHOLE_WINDOW_THREADS, 1) attention_window_256(const __grid_constant__ Arguments a) { WindowAttention<false>::weigh_and_add_up(a); }
+KERNEL __launch_bounds__(WHOLE_WINDOW_THREADS, 1) attention_window_256_fp8(const __grid_constant__ Arguments a) { WindowAttention<true>::weigh_and_add_up(a); }
+#endif

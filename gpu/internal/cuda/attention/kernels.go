@@ -2,6 +2,9 @@
 
 package attention
 
+// #include "arguments.h"
+import "C"
+
 import (
 	"fmt"
 
@@ -11,13 +14,18 @@ import (
 
 // A pair is one query row with one query head: see work.cuh.
 const (
-	narrowPairs = 16
+	decodePairs = 16
 	widePairs   = 128
-	// narrowLeastBytes holds two slots of the largest narrow kernel.
-	narrowLeastBytes = 74 << 10
+	// decodeMostBytes holds four of the largest steps, for up to eight pairs. On an H200, more reads no faster.
+	decodeMostBytes = 150 << 10
 	// wideMostBytes holds four slots of the largest wide kernel.
 	wideMostBytes = 148 << 10
+	// reservedBytes is the shared memory that CUDA keeps for each block.
+	reservedBytes = 1 << 10
 )
+
+// panelRowBytes is the width of what Hopper's copy engine swizzles: see ring.cuh.
+const panelRowBytes = 128
 
 // kernel is one compiled shape of attention. All add in the order of order.cuh, so the
 // choice among them is a matter of speed.
@@ -38,16 +46,16 @@ type kernel struct {
 	twins bool
 }
 
-// chooseKernel picks the kernel for some sequences of up to so many pairs. Two narrow
-// tiles run side by side and share their keys through the cache.
-func chooseKernel(d *driver.Device, kv ops.KV, sequences, pairs int, fixedSegments bool) kernel {
+// chooseKernel picks the kernel for sequences of up to so many pairs.
+func chooseKernel(d *driver.Device, kv ops.KV, pairs int) kernel {
+	// Two decode tiles run side by side and share their keys through the cache.
+	const mostDecodePairs = 2 * decodePairs
 	// The wide kernels of head size 256 have no registers left for a full layer's segments.
-	if pairs <= 2*narrowPairs || (kv.HeadDim == 256 && kv.WindowTokens == 0) {
-		return narrowKernel(d, kv, sequences*driver.Blocks(pairs, narrowPairs), fixedSegments)
+	if pairs <= mostDecodePairs || (kv.HeadDim == 256 && kv.WindowTokens == 0) {
+		return decodeKernel(d, kv, pairs)
 	}
 	k := wideKernel(d, kv.HeadDim, kv.DType)
-	wholeRows := kv.PageBytes%int64(kv.HeadDim*kv.DType.Bytes()) == 0
-	k.usesPoolMap = k.family == "hopper" && kv.DType == ops.BF16 && wholeRows
+	k.usesPoolMap = k.family == "hopper" && kv.DType == ops.BF16 && poolIsRows(kv)
 	if k.usesPoolMap && kv.HeadDim == 512 && pairs > k.tilePairs {
 		k.suffix = "_twins"
 		k.twins = true
@@ -57,40 +65,27 @@ func chooseKernel(d *driver.Device, kv ops.KV, sequences, pairs int, fixedSegmen
 	return k
 }
 
-// narrowKernel runs several blocks on a multiprocessor, so that some stream keys
-// while another starts or ends. BenchmarkDecode timed the choices on an H200, where
-// two blocks already read as fast as three or four smaller ones.
-func narrowKernel(d *driver.Device, kv ops.KV, tiles int, fixedSegments bool) kernel {
-	const neighbourBytes = 3 << 10
-	k := kernel{
-		family: "narrow", variant: variant(kv.HeadDim, kv.DType),
-		threads: min(128, kv.HeadDim), sharedBytes: max(narrowLeastBytes, d.SharedBytes/2-neighbourBytes),
-		tilePairs: narrowPairs, resident: 2 * d.Multiprocessors,
-	}
-	switch {
-	case d.Hopper && k.variant == "256_fp8" && tiles*kv.Heads > k.resident:
-		// Widening bounds this kernel, and more warps with fewer registers hide more of it.
-		k.suffix = "_crowded"
-		k.sharedBytes = narrowLeastBytes
-		k.resident = 3 * d.Multiprocessors
-	case blocksAreLone(d, kv, tiles, fixedSegments):
-		k.suffix = "_lone"
-		k.threads *= 2
-		k.sharedBytes = d.SharedBytes
-		k.resident = d.Multiprocessors
-	}
-	return k
+// poolIsRows reports whether a tensor map can see the pool as rows of whole panels, one key to a row.
+func poolIsRows(kv ops.KV) bool {
+	keyBytes := int64(kv.HeadDim * kv.DType.Bytes())
+	return keyBytes >= panelRowBytes && kv.PageBytes%keyBytes == 0
 }
 
-// blocksAreLone reports whether narrow tiles should get the kernel for one block on a multiprocessor.
-func blocksAreLone(d *driver.Device, kv ops.KV, tiles int, fixedSegments bool) bool {
-	if kv.WindowTokens > 0 {
-		return kv.HeadDim == 256 && tiles*kv.Heads <= d.Multiprocessors
+func decodeKernel(d *driver.Device, kv ops.KV, pairs int) kernel {
+	k := kernel{
+		family: "decode", variant: variant(kv.HeadDim, kv.DType), suffix: "_16",
+		threads: C.DECODE_THREADS, sharedBytes: min(decodeMostBytes, d.SharedBytes),
+		tilePairs: decodePairs, resident: d.Multiprocessors, usesPoolMap: d.Hopper && poolIsRows(kv),
 	}
-	// A context of 1,024 keys has so many fixed segments, and each gets a block. With fp8, one block
-	// on a multiprocessor would widen a long context too slowly.
-	const usualSegments = 4
-	return fixedSegments && kv.HeadDim == 512 && kv.DType == ops.BF16 && usualSegments*tiles*kv.Heads <= d.Multiprocessors
+	if pairs <= decodePairs/2 {
+		k.suffix = "_8"
+	}
+	if kv.HeadDim == 64 {
+		// Steps are so small here that two blocks share a multiprocessor.
+		k.sharedBytes = d.SharedBytes/2 - reservedBytes
+		k.resident *= 2
+	}
+	return k
 }
 
 func wideKernel(d *driver.Device, headDim int, dtype ops.DType) kernel {
@@ -101,7 +96,7 @@ func wideKernel(d *driver.Device, headDim int, dtype ops.DType) kernel {
 	}
 	if headDim == 72 {
 		// Three small blocks share a multiprocessor, so that one's softmax runs beside another's products.
-		const blocks, reservedBytes = 3, 1 << 10
+		const blocks = 3
 		k.threads /= 2
 		k.tilePairs /= 2
 		k.sharedBytes = d.SharedBytes/blocks - reservedBytes

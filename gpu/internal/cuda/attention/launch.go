@@ -41,13 +41,22 @@ func (k kernel) launch(s *driver.Stream, w work) {
 	if k.twins {
 		cluster = 2
 	}
+	grid := driver.Grid{X: cluster * int(a.kv_heads), Y: blocks}
+	tiling := panelTiling
+	if k.family == "decode" {
+		// Its blocks take one job after another.
+		a.job_slots = 1
+		a.jobs = C.int(blocks) * a.kv_heads
+		grid = driver.Grid{X: min(int(a.jobs), k.resident)}
+		tiling = blockTiling
+	}
 	if k.usesPoolMap {
 		a.has_pool_map = 1
-		*(*driver.TensorMap)(unsafe.Pointer(&a.pool_map)) = s.TensorMap(poolTiling(a))
+		*(*driver.TensorMap)(unsafe.Pointer(&a.pool_map)) = s.TensorMap(tiling(a))
 	}
 	driver.Launch(s, driver.Kernel{
 		Module: "attention_" + k.family, Name: "attention_" + k.family + "_" + k.variant + k.suffix,
-		Grid: driver.Grid{X: cluster * int(a.kv_heads), Y: blocks}, Cluster: cluster,
+		Grid: grid, Cluster: cluster,
 		Threads: k.threads, SharedBytes: k.sharedBytes, Overlap: true,
 	}, a)
 	if a.split_blocks > 0 {
@@ -80,6 +89,9 @@ func (k kernel) divide(w *work) (blocks int) {
 	a.tile_pairs = C.int(k.tilePairs)
 	a.slot_pairs = C.int(min(w.pairs, k.tilePairs))
 	oneTileEach := w.pairs <= k.tilePairs && w.tiles == int(a.sequence_count)
+	if oneTileEach {
+		a.one_tile_each = 1
+	}
 	splitBlocks := k.resident / int(a.kv_heads)
 	// Only a full layer has several segments.
 	if dense := a.sequences == 0; dense || a.window > 0 || splitBlocks < 2 {
@@ -97,50 +109,22 @@ func (k kernel) divide(w *work) (blocks int) {
 	return w.tiles + splitBlocks - 1
 }
 
-// launchThinWindow queues the two kernels of attention_window.cu in place of k, if
-// k's blocks would leave most of the card idle. It reports whether it did.
-func (k kernel) launchThinWindow(s *driver.Stream, w work) bool {
-	a := &w.arguments
-	if k.family != "narrow" || a.window == 0 || a.head_dim != 256 || w.tiles*int(a.kv_heads) > s.Device.Multiprocessors/2 {
-		return false
-	}
-	stepKeys := C.SHORT_STEP_KEYS
-	recordBytes := C.SHORT_RECORD_BYTES
-	if s.Device.Hopper {
-		stepKeys = C.LONG_STEP_KEYS
-		recordBytes = C.LONG_RECORD_BYTES
-	}
-	// The first key may be the last of its step.
-	keys := int(a.window) + w.pairs/int(a.ratio) - 1
-	steps := 1 + driver.Blocks(keys-1, stepKeys)
-	slices := int(a.head_dim) / C.VALUE_SLICE_DIMS
-	valuesBytes := steps * (stepKeys*int(a.key_bytes)/slices + int(a.slot_pairs)*recordBytes)
-	if valuesBytes > s.Device.SharedBytes {
-		return false
-	}
-	queryBytes := int(a.head_dim)*ops.BF16.Bytes() + C.ROW_PADDING_BYTES
-	weightsBytes := stepKeys*(int(a.key_bytes)+C.ROW_PADDING_BYTES+narrowPairs*ops.F32.Bytes()) + int(a.slot_pairs)*queryBytes
-	a.window_steps = C.int(steps)
-	driver.Launch(s, driver.Kernel{
-		Module: "attention_window", Name: "attention_weights_" + k.variant,
-		Grid:    driver.Grid{X: int(a.kv_heads), Y: w.tiles, Z: steps},
-		Threads: C.WINDOW_THREADS, SharedBytes: weightsBytes, Overlap: true,
-	}, a)
-	driver.Launch(s, driver.Kernel{
-		Module: "attention_window", Name: "attention_values_" + k.variant,
-		Grid:    driver.Grid{X: int(a.kv_heads), Y: w.tiles, Z: slices},
-		Threads: C.WINDOW_THREADS, SharedBytes: valuesBytes, Overlap: true,
-	}, a)
-	return true
-}
-
-// poolTiling sees the pool as rows of one key each, with no known end. A box is
+// panelTiling sees the pool as rows of one key each, with no known end. A box is
 // one panel of one block.
-func poolTiling(a *C.Arguments) driver.Tiling {
-	const panelRowBytes = 128
+func panelTiling(a *C.Arguments) driver.Tiling {
 	return driver.Tiling{
 		Base: driver.Ptr(a.keys), ElementBytes: 1, SwizzleBytes: panelRowBytes,
 		Sizes: []int{int(a.key_bytes), math.MaxInt32}, StrideBytes: []int{int(a.key_bytes)},
 		Box: []int{panelRowBytes, messages.BlockTokens},
+	}
+}
+
+// blockTiling has the same rows. A box is all the panels of one block, one after another.
+func blockTiling(a *C.Arguments) driver.Tiling {
+	panels := int(a.key_bytes) / panelRowBytes
+	return driver.Tiling{
+		Base: driver.Ptr(a.keys), ElementBytes: 1, SwizzleBytes: panelRowBytes,
+		Sizes: []int{panelRowBytes, math.MaxInt32, panels}, StrideBytes: []int{int(a.key_bytes), panelRowBytes},
+		Box: []int{panelRowBytes, messages.BlockTokens, panels},
 	}
 }

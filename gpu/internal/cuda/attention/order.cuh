@@ -40,6 +40,9 @@ INLINE int segment_start_from(int key) {
   return (key + length - 1) & -length;
 }
 
+// Returns whether a key is the first of a fixed segment.
+INLINE bool starts_segment(const Arguments& a, int key) { return a.fixed_segments && segment_start_from(key) == key; }
+
 // Returns how many segments hold so many keys.
 INLINE int segment_count(int keys) {
   const auto between = [&](int start, int end, int segment) { return ceil_div(max(0, min(keys, end) - start), segment); };

@@ -37,6 +37,9 @@ INLINE float* partial_result(const Arguments& a, int slot, int kv_head, int pair
   return a.partials + ((slot * a.kv_heads + kv_head) * a.slot_pairs + pair) * (a.head_dim + PARTIAL_EXTRA);
 }
 
+// Returns the slot of a split's partial result for the segment that holds a key.
+INLINE int partial_slot(const Arguments& a, const Tile& t, int key) { return t.first_slot + (a.fixed_segments ? segment_count(key + 1) - 1 : t.split); }
+
 // A lane holds two pairs of adjacent elements in every 16 of a head. This returns
 // where its i-th pair starts. ldmatrix deals out bytes in fours, so with fp8
 // operands the lane's elements are INTERLEAVED differently.
@@ -48,7 +51,7 @@ INLINE int lane_dim(int i) {
 
 // A warp's 8N elements of each of its pairs' heads, from first_dim on. A kernel that
 // serves only windows or images is not SEGMENTED, which saves it registers.
-template <int HEAD_DIM, bool INTERLEAVED, int N, bool SEGMENTED>
+template <int HEAD_DIM, int N, bool SEGMENTED>
 struct Results {
   static constexpr int STORED = HEAD_DIM / 8 < N ? HEAD_DIM / 8 : N;
   static_assert(N * 32 * sizeof(float4) <= SPILL_BYTES);
@@ -64,7 +67,7 @@ struct Results {
   // Comes before each step of a walk but the first, and ends the segment if the step begins
   // another. out needs no clearing: with no peak, the next Rescaling multiplies it by zero.
   INLINE void move_to(int key) {
-    if (!SEGMENTED || !a.fixed_segments || segment_start_from(key) != key) return;
+    if (!SEGMENTED || !starts_segment(a, key)) return;
     tile.splits > 1 ? store_partial(key - 1) : add_to_spill();
     segment = Tally();
   }
@@ -82,20 +85,18 @@ struct Results {
     if (spill.is_taken()) spill.release(a);
   }
 
-  INLINE float2 elements(int r, int i) const {
-    return INTERLEAVED ? make_float2(out[i & ~1][2 * r + i % 2], out[i | 1][2 * r + i % 2]) : make_float2(out[i][2 * r], out[i][2 * r + 1]);
-  }
+  INLINE float2 elements(int r, int i) const { return {out[i][2 * r], out[i][2 * r + 1]}; }
 
   // Writes the segment that holds a key.
   INLINE void store_partial(int key) const {
-    const int slot = tile.first_slot + (a.fixed_segments ? segment_count(key + 1) - 1 : tile.split);
+    const int slot = partial_slot(a, tile, key);
     const float sums[2] = {segment.whole_sum(0), segment.whole_sum(1)};
 #pragma unroll
     for (int r = 0; r < 2; r++) {
       if (pair + 8 * r >= tile.pairs) continue;
       float* to = partial_result(a, slot, kv_head, pair + 8 * r);
 #pragma unroll
-      for (int i = 0; i < STORED; i++) *reinterpret_cast<float2*>(to + first_dim + lane_dim<INTERLEAVED>(i)) = elements(r, i);
+      for (int i = 0; i < STORED; i++) *reinterpret_cast<float2*>(to + first_dim + lane_dim<false>(i)) = elements(r, i);
       if (first_dim == 0 && threadIdx.x % 4 == 0) *reinterpret_cast<float2*>(to + HEAD_DIM) = {segment.peak[r], sums[r]};
     }
   }
@@ -108,7 +109,7 @@ struct Results {
       const float share = totals[r].share(a);
 #pragma unroll
       for (int i = 0; i < STORED; i++) {
-        *reinterpret_cast<uint32_t*>(to + lane_dim<INTERLEAVED>(i)) = pack_bf16(elements(r, i).x * share, elements(r, i).y * share);
+        *reinterpret_cast<uint32_t*>(to + lane_dim<false>(i)) = pack_bf16(elements(r, i).x * share, elements(r, i).y * share);
       }
     }
   }

@@ -36,13 +36,13 @@ struct Weigher {
 
   INLINE Weigher(const Arguments& a, const Tile& t, int pair) : visible{visible_keys(a, t, pair), visible_keys(a, t, pair + 8)} {}
 
-  // Weighs the 8N keys of a step in place.
-  template <int N>
+  // Weighs the 8N keys of a step in place, for the first of the lane's PAIRS or for both.
+  template <int PAIRS = 2, int N>
   INLINE Tally weigh(float (&scores)[N][4], int first_key, float scale_log2) const {
     if (first_key < visible[1].first || first_key + 8 * N - 1 > visible[0].last) mask(scores, first_key);
     Tally step;
 #pragma unroll
-    for (int r = 0; r < 2; r++) {
+    for (int r = 0; r < PAIRS; r++) {
       float top = -INFINITY;
 #pragma unroll
       for (int n = 0; n < N; n++) top = fmaxf(top, fmaxf(scores[n][2 * r], scores[n][2 * r + 1]));
@@ -95,13 +95,18 @@ struct Rescaling {
     }
   }
 
-  template <int N, int FRAGMENTS>
-  INLINE void apply(float (&out)[N][4], uint32_t (&scaled)[FRAGMENTS][4], const uint32_t (&packed)[FRAGMENTS][4]) const {
+  template <int FRAGMENTS>
+  INLINE void scale_weights(uint32_t (&scaled)[FRAGMENTS][4], const uint32_t (&packed)[FRAGMENTS][4]) const {
     constexpr uint32_t MINUS_ZEROS = 0x80008000u;
 #pragma unroll
     for (int i = 0; i < 4 * FRAGMENTS; i++) {
       asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(scaled[i / 4][i % 4]) : "r"(packed[i / 4][i % 4]), "r"(current[i % 2]), "r"(MINUS_ZEROS));
     }
+  }
+
+  template <int N, int FRAGMENTS>
+  INLINE void apply(float (&out)[N][4], uint32_t (&scaled)[FRAGMENTS][4], const uint32_t (&packed)[FRAGMENTS][4]) const {
+    scale_weights(scaled, packed);
     // The factors are nearly always one. For a few values the test costs more than it saves.
     if (N > 4 && __all_sync(ALL_LANES, earlier[0] == 1 && earlier[1] == 1)) return;
 #pragma unroll

@@ -1,10 +1,16 @@
 // How the kernels of warp.cuh get a step's keys and values into shared memory.
 //
-// There are three rings with the same methods. Their turns are K0, V0, K1, V1 and so on,
+// There are two rings with the same methods. Their turns are K0, V0, K1, V1 and so on,
 // and they take whatever shared memory the launch gave.
 #pragma once
 
 #include "work.cuh"
+
+INLINE int dynamic_shared_bytes() {
+  int bytes;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+  return bytes;
+}
 
 // What a turn of a ring holds.
 enum Operand { KEYS, VALUES };
@@ -25,7 +31,7 @@ struct StepLayout {
 // Keys before the sequence's first row are from earlier steps of the model, so their
 // copies may start while the kernels ahead of this one still run. Others must wait.
 struct OldKeys {
-  const int end;
+  int end;
 
 #if __CUDA_ARCH__ >= 900
   INLINE OldKeys(const Arguments& a, const Tile& t) : end(a.sequences ? a.positions[t.first_row] : 0) {}
@@ -113,23 +119,14 @@ struct Turns {
   }
 
   // Returns how many slots fit in the block's shared memory beside so many bytes.
-  static INLINE int count_slots(int other_bytes) {
-    uint32_t bytes;
-    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
-    return min(MAX_STAGES, static_cast<int>(bytes - other_bytes) / Layout::BYTES);
-  }
+  static INLINE int count_slots(int other_bytes) { return min(MAX_STAGES, (dynamic_shared_bytes() - other_bytes) / Layout::BYTES); }
 };
 
-// The warps that compute also copy. The ring starts START bytes into shared memory.
-//
-// It does not prefetch into the L2 cache: with many streams its own copies already keep the
-// memory busy, and further requests only delay them.
+// Hands steps over as they were copied. The ring starts START bytes into shared memory.
 template <class Copier, int START>
 struct PlainRing {
   // What take returns the address of.
   using Taken = typename Copier::Layout;
-  // The threads that a block has beside those that compute.
-  static constexpr int EXTRA_THREADS = 0;
 
   Turns<Copier> turns;
   const uint32_t base;  // Of the slots.
@@ -137,13 +134,10 @@ struct PlainRing {
   int taken = 0;  // Turns.
   int slot = -1;  // The one taken last.
 
-  // The whole block calls this once. It returns whether this thread goes on to compute.
-  INLINE bool start(const OldKeys& old) {
-    turns.start_first(base, slots, old);
-    return true;
-  }
+  // The whole block calls this once.
+  INLINE void start(const OldKeys& old) { turns.start_first(base, slots, old); }
 
-  // Waits for the next turn, and for all computing warps to be done with the one before. Returns its address.
+  // Waits for the next turn, and for all warps to be done with the one before. Returns its address.
   template <Operand OPERAND>
   INLINE uint32_t take() {
     await_copies(turns.started - taken - 1);
@@ -155,52 +149,12 @@ struct PlainRing {
   }
 };
 
-// As many warps again do nothing but copy. A warp stands still while its copies are issued, which
-// matters when the multiprocessor has no other block to work on.
-template <class Copier, int START>
-struct SpecializedRing {
-  using Taken = typename Copier::Layout;
-  static constexpr int EXTRA_THREADS = Copier::THREADS, WARPS = Copier::THREADS / 32;
-  static constexpr int BARRIERS_BYTES = MAX_STAGES * 2 * BARRIER_BYTES;
-
-  Turns<Copier> turns;
-  const uint32_t base;  // Of the barriers, which the slots follow.
-  Cursor next{base, turns.count_slots(START + BARRIERS_BYTES)};  // The slot to fill or to take.
-  Cursor held{base, 0};  // The slot taken last. It has no slots before the first turn.
-
-  INLINE uint32_t address(const Cursor& at) const { return base + BARRIERS_BYTES + at.slot * Taken::BYTES; }
-
-  INLINE bool start(const OldKeys& old) {
-    next.open(EXTRA_THREADS, WARPS);
-    // The shuffle tells the compiler that a warp agrees on its role.
-    if (__shfl_sync(ALL_LANES, threadIdx.x, 0) < Copier::THREADS) return true;
-#pragma unroll 1
-    while (turns.are_left()) {
-      turns.await_next(old);
-      const Cursor to = next.take_empty();
-      turns.start_next(address(to));
-      arrive_after_copies(to.filled());
-    }
-    await_copies(0);
-    return false;
-  }
-
-  template <Operand OPERAND>
-  INLINE uint32_t take() {
-    if (held.slots > 0) held.give_back();
-    sync_warps(1, WARPS);
-    held = next.take_filled();
-    return address(held);
-  }
-};
-
 // Widens fp8 to bfloat16 once for all warps, into one buffer for keys and one for values. A thread
 // widens the chunks that it copied itself, and so needs no barrier before it reads or refills them.
 template <class Copier, int START>
 struct WideningRing {
   using Copied = typename Copier::Layout;
   using Taken = StepLayout<Copied::HEAD_DIM, false>;
-  static constexpr int EXTRA_THREADS = 0;
 
   Turns<Copier> turns;
   const uint32_t base;  // Of the two buffers, which the slots follow.
@@ -208,13 +162,10 @@ struct WideningRing {
   int taken = 0;  // Turns.
   int slot = 0;   // The next turn's.
 
-  INLINE bool start(const OldKeys& old) {
-    turns.start_first(base + 2 * Taken::BYTES, slots, old);
-    return true;
-  }
+  INLINE void start(const OldKeys& old) { turns.start_first(base + 2 * Taken::BYTES, slots, old); }
 
   // Returns the first or the second of the two chunks that 16 elements become. Values keep their order.
-  // Of a key, each takes a pair from every word, as a narrow kernel does in registers, so that an element
+  // Of a key, each takes a pair from every word, as the decode kernel does in registers, so that an element
   // has the same place in the matrix instruction. An A100 adds eight products at a time, and needs that.
   template <Operand OPERAND>
   static INLINE uint4 widen_half(uint4 words, int half) {

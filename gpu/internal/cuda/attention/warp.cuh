@@ -3,7 +3,7 @@
 // A block streams a step's keys and then its values through a ring in shared memory
 // (steps.cuh). Each warp takes 16 pairs and a slice of the head. Warps that share pairs
 // divide the scoring among them and exchange the scores. Each then computes the same
-// softmax, and weighs its own slice of the values.
+// softmax, and weighs its own slice of the values. attention_window.cu borrows the scoring.
 #pragma once
 
 #include "results.cuh"
@@ -11,23 +11,16 @@
 
 // Adds a step's weighted values to out. from is the lane's address for ldmatrix in
 // the first 16 values, which lie PITCH bytes apart.
-template <bool FP8, int PITCH, int N, int FRAGMENTS>
+template <int PITCH, int N, int FRAGMENTS>
 INLINE void add_values(float (&out)[N][4], const uint32_t (&packed)[FRAGMENTS][4], uint32_t from) {
 #pragma unroll
   for (int n = 0; n < FRAGMENTS; n++) {
 #pragma unroll
-    for (int d = 0; d < N / (FP8 ? 4 : 2); d++) {
+    for (int d = 0; d < N / 2; d++) {
       uint32_t v[4];
       load_transposed(v, from + n * 16 * PITCH + d * 32);
-#pragma unroll
-      for (int i = 0; i < 4; i += 2) {
-        if constexpr (FP8) {
-          multiply_add(out[4 * d + i], packed[n], widen_fp8<0, 2>(v[i]), widen_fp8<0, 2>(v[i + 1]));
-          multiply_add(out[4 * d + i + 1], packed[n], widen_fp8<1, 3>(v[i]), widen_fp8<1, 3>(v[i + 1]));
-        } else {
-          multiply_add(out[2 * d + i / 2], packed[n], v[i], v[i + 1]);
-        }
-      }
+      multiply_add(out[2 * d], packed[n], v[0], v[1]);
+      multiply_add(out[2 * d + 1], packed[n], v[2], v[3]);
     }
   }
 }
@@ -37,8 +30,8 @@ struct WarpAttention {
   using Layout = StepLayout<HEAD_DIM, FP8>;
   static constexpr int STEP = Layout::STEP, PADDED_DIM = Layout::PADDED_DIM;
   static constexpr int SLICE = PADDED_DIM / DIM_WARPS;
-  // Head size 72 serves only images, and wide tiles of head size 256 only windows.
-  static constexpr bool SEGMENTED = HEAD_DIM != 72 && (HEAD_DIM != 256 || PAIR_WARPS == 1);
+  // Head size 72 serves only images, and head size 256 only windows.
+  static constexpr bool SEGMENTED = HEAD_DIM != 72 && HEAD_DIM != 256;
   // A score is the sum of CHAINS chains. Of the warps that share pairs, SCORERS each
   // take one chain for SCORED_KEYS keys.
   static constexpr int CHAINS = HEAD_DIM == 512 ? 2 : 1, CHAIN_DIM = PADDED_DIM / CHAINS;
@@ -49,7 +42,7 @@ struct WarpAttention {
   // Only wide tiles have neighbours that will read the same keys later.
   using Copier = StepCopier<Layout, 32 * PAIR_WARPS * DIM_WARPS, PAIR_WARPS == 1>;
   using Ring = RingKind<Copier, EXCHANGE_BYTES>;
-  static constexpr int THREADS = Copier::THREADS + Ring::EXTRA_THREADS;
+  static constexpr int THREADS = Copier::THREADS;
   // These describe a step as the ring hands it over, which may be after widening it.
   static constexpr bool TAKES_FP8 = Ring::Taken::FP8;
   static constexpr int PITCH = Ring::Taken::PITCH, ELEMENT_BYTES = Ring::Taken::ELEMENT_BYTES;
@@ -137,20 +130,21 @@ struct WarpAttention {
   }
 
   static INLINE void run(const Arguments& a) {
+    static_assert(!TAKES_FP8, "only the scoring can widen in registers");
     release_next();
-    const Tile tile = find_tile<false>(a, blockIdx.y);
+    const Tile tile = find_tile<false, false>(a, blockIdx.y);
     if (tile.pairs == 0) return await_inputs();
     const Walk<STEP> walk(a, tile);
     const Weigher weigher(a, tile, lane_pair());
     Ring ring{{a, tile, walk}, slots_address()};
-    if (!ring.start(OldKeys(a, tile))) return;
+    ring.start(OldKeys(a, tile));
     await_inputs();
     Queries q;
     load_queries(q, tile, [&](int pair) { return a.q + pair_offset(a, tile, blockIdx.x, pair, a.q_stride); });
 
     const bool has_pairs = 16 * pair_warp() < tile.pairs;
     const uint32_t lane_values = threadIdx.x % 16 * PITCH + threadIdx.x % 32 / 16 * CHUNK + dim_warp() * SLICE * ELEMENT_BYTES;
-    Results<HEAD_DIM, TAKES_FP8, SLICE / 8, SEGMENTED> results{a, tile, static_cast<int>(blockIdx.x), lane_pair(), dim_warp() * SLICE};
+    Results<HEAD_DIM, SLICE / 8, SEGMENTED> results{a, tile, static_cast<int>(blockIdx.x), lane_pair(), dim_warp() * SLICE};
     for (int step = 0; step < walk.steps; step++) {
       if (has_pairs && step > 0) results.move_to(walk.key(step));
       Scores scores = {};
@@ -163,7 +157,7 @@ struct WarpAttention {
       uint32_t packed[STEP / 16][4];
       pack_weights(packed, scores);
       rescaling.apply(results.out, packed, packed);
-      add_values<TAKES_FP8, PITCH>(results.out, packed, values + lane_values);
+      add_values<PITCH>(results.out, packed, values + lane_values);
     }
     if (has_pairs) results.finish(walk.seen);
   }

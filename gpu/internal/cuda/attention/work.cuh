@@ -50,6 +50,25 @@ INLINE int64_t total_keys(const Arguments& a) {
   return total;
 }
 
+// The same, with the longest tile's.
+struct KeyCounts {
+  int64_t total = 0;
+  int longest = 0;
+
+  // A whole warp calls it.
+  static INLINE KeyCounts of(const Arguments& a) {
+    KeyCounts counts;
+#pragma unroll 4
+    for (int i = threadIdx.x % 32; i < a.sequence_count; i += 32) {
+      const int tiles = tile_count(a, a.sequences[i]), keys = a.sequences[i].keys;
+      counts.total += int64_t{tiles} * keys;
+      counts.longest = max(counts.longest, min(tiles, 1) * keys);
+    }
+    for (int lanes = 16; lanes > 0; lanes /= 2) counts.total += __shfl_xor_sync(ALL_LANES, counts.total, lanes);
+    return {counts.total, __reduce_max_sync(ALL_LANES, counts.longest)};
+  }
+};
+
 // Returns how many of so many blocks a tile can use.
 INLINE int split_count(const Arguments& a, int keys, int blocks) {
   // So many elements of K earn a block of their own.
@@ -75,14 +94,21 @@ INLINE Tile find_even_tile(const Arguments& a, int index) {
 
 // Finds the index-th split of any tile or, when MERGING, the index-th tile that
 // is split. A whole warp calls it, and each lane looks at one sequence at a time.
-template <bool MERGING>
+// The kernels for prompts have no registers to spare for the SHORT_CUT.
+template <bool MERGING, bool SHORT_CUT = true>
 INLINE Tile find_tile(const Arguments& a, int index) {
   if (!a.sequences) {
     int first_pair = index * a.tile_pairs;
     return {0, a.dense_rows, 0, first_pair, min(a.tile_pairs, a.dense_rows - first_pair), 0, 1, 0};
   }
   if (a.even_blocks) return find_even_tile<MERGING>(a, index);
-  const int64_t total = a.split_blocks ? total_keys(a) : 0;
+  const auto [total, longest] = !a.split_blocks ? KeyCounts{} : SHORT_CUT ? KeyCounts::of(a) : KeyCounts{total_keys(a)};
+  // Among many sequences there is seldom one that earns a second block.
+  if (SHORT_CUT && a.one_tile_each && int64_t{longest} * a.split_blocks < 2 * total) {
+    if (MERGING || index >= a.sequence_count) return {};
+    const Sequence& s = a.sequences[index];
+    return {s.first_row, s.keys, s.tables[a.group], 0, s.rows * a.ratio, 0, 1, 0};
+  }
   int slots_before = 0;
   for (int base = 0; base < a.sequence_count; base += 32) {
     const int mine = base + threadIdx.x % 32;
@@ -165,10 +191,15 @@ struct Finder {
   const int table;
   const KeyRange seen;
   int first_block;  // Lane 0's.
-  int held, ahead;  // The entries from first_block on, and from 16 blocks later.
+  struct Entries {
+    int held, ahead;  // From first_block on, and from 16 blocks later.
+  } entries;
 
-  INLINE Finder(const Arguments& a, const Tile& t, KeyRange seen)
-      : a(a), table(t.table), seen(seen), first_block(seen.first / BLOCK_TOKENS), held(load(first_block)), ahead(load(first_block + 16)) {}
+  INLINE Finder(const Arguments& a, const Tile& t, KeyRange seen) : Finder(a, t, seen, {}) { entries = {load(first_block), load(first_block + 16)}; }
+
+  // Starts with the entries that another warp's new finder has loaded.
+  INLINE Finder(const Arguments& a, const Tile& t, KeyRange seen, Entries entries)
+      : a(a), table(t.table), seen(seen), first_block(seen.first / BLOCK_TOKENS), entries(entries) {}
 
   INLINE int load(int from) const {
     const int block = from + threadIdx.x % 32;
@@ -179,8 +210,7 @@ struct Finder {
   INLINE void move_to(int key) {
     if (key / BLOCK_TOKENS < first_block + 24) return;
     first_block += 16;
-    held = ahead;
-    ahead = load(first_block + 16);
+    entries = {entries.ahead, load(first_block + 16)};
   }
 
   // The slot of a key that is not seen must become zeros, since a zero weight would not cancel NaN.
@@ -196,5 +226,5 @@ struct Finder {
   }
 
   INLINE uint32_t nearest_seen(int key) const { return min(max(key, seen.first), seen.last); }
-  INLINE int page_of(int key) const { return __shfl_sync(ALL_LANES, held, nearest_seen(key) / BLOCK_TOKENS - first_block); }
+  INLINE int page_of(int key) const { return __shfl_sync(ALL_LANES, entries.held, nearest_seen(key) / BLOCK_TOKENS - first_block); }
 };

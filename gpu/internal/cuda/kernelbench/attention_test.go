@@ -16,11 +16,20 @@ import (
 
 var deterministic = flag.Bool("deterministic", false, "time attention as it runs under --deterministic")
 
-const queryHeads = 32
+// layerKind is the layers of one model that have the same attention.
+type layerKind struct {
+	model string
+	// count is how many such layers the model has.
+	count, queryHeads int
+	ops.KV
+}
 
-var layerKinds = []ops.KV{
-	{Group: messages.Window, Heads: 16, HeadDim: 256, WindowTokens: 1024},
-	{Group: messages.Full, Heads: 4, HeadDim: 512},
+var layerKinds = []layerKind{
+	{"31B", 50, 32, ops.KV{Group: messages.Window, Heads: 16, HeadDim: 256, WindowTokens: 1024}},
+	{"31B", 10, 32, ops.KV{Group: messages.Full, Heads: 4, HeadDim: 512}},
+	{"26B-A4B", 25, 16, ops.KV{Group: messages.Window, Heads: 8, HeadDim: 256, WindowTokens: 1024}},
+	{"26B-A4B", 5, 16, ops.KV{Group: messages.Full, Heads: 2, HeadDim: 512}},
+	{"Llama-1B", 16, 32, ops.KV{Group: messages.Full, Heads: 8, HeadDim: 64}},
 }
 
 // load is some sequences that each have rows rows at the end of keys keys.
@@ -35,7 +44,8 @@ type scene struct {
 	scratch driver.Ptr
 }
 
-func newScene(r rig, kv ops.KV, l load, layers int) *scene {
+func newScene(r rig, kind layerKind, l load, layers int) *scene {
+	kv := kind.KV
 	blocks := messages.Blocks(l.keys)
 	kv.PagesPerBlock, kv.PageBytes = 1, int64(layers)*kv.SlabBytes()
 	kv.Pool = r.random(l.sequences*blocks, int(kv.PageBytes)/kv.DType.Bytes(), kv.DType).Addr
@@ -61,7 +71,7 @@ func newScene(r rig, kv ops.KV, l load, layers int) *scene {
 	} else {
 		batch.Long = sequences
 	}
-	heads := func() ops.Tensor { return r.random(len(positions), queryHeads*kv.HeadDim, ops.BF16) }
+	heads := func() ops.Tensor { return r.random(len(positions), kind.queryHeads*kv.HeadDim, ops.BF16) }
 	scratch := r.alloc(attention.ScratchBytes(r.Device))
 	attention.Prepare(r.Stream, scratch)
 	return &scene{r, kv, batch, heads(), heads(), scratch}
@@ -81,12 +91,12 @@ func seen(kv ops.KV, keys int) int {
 	return keys
 }
 
-func eachLayer(b *testing.B, loads []load, run func(b *testing.B, kv ops.KV, l load)) {
-	for _, kv := range layerKinds {
-		for _, kv.DType = range []ops.DType{ops.BF16, ops.FP8} {
+func eachLayer(b *testing.B, loads []load, run func(b *testing.B, kind layerKind, l load)) {
+	for _, kind := range layerKinds {
+		for _, kind.DType = range []ops.DType{ops.BF16, ops.FP8} {
 			for _, l := range loads {
-				name := fmt.Sprintf("%s/%s/%dx%dx%d", kv.Group, kv.DType, l.sequences, l.rows, l.keys)
-				b.Run(name, func(b *testing.B) { run(b, kv, l) })
+				name := fmt.Sprintf("%s/%s/%s/%dx%dx%d", kind.model, kind.Group, kind.DType, l.sequences, l.rows, l.keys)
+				b.Run(name, func(b *testing.B) { run(b, kind, l) })
 			}
 		}
 	}
@@ -96,29 +106,32 @@ func eachLayer(b *testing.B, loads []load, run func(b *testing.B, kv ops.KV, l l
 // as large as it really is, and no layer is still in the cache at its next turn.
 func BenchmarkDecode(b *testing.B) {
 	loads := []load{
-		{1, 1, 1025}, {1, 5, 1025}, {2, 1, 1025}, {4, 1, 1025}, {8, 1, 1025}, {16, 1, 1025}, {16, 5, 1025}, {64, 1, 513},
-		{1, 1, 8193}, {1, 1, 65537}, {1, 5, 65537}, {8, 5, 30001},
+		{1, 1, 1025}, {1, 5, 1025}, {2, 1, 1025}, {4, 1, 1025}, {8, 1, 1025}, {16, 1, 1025}, {16, 5, 1025},
+		{64, 1, 513}, {128, 1, 513}, {256, 1, 513}, {1, 1, 8193}, {1, 1, 65537}, {1, 5, 65537}, {8, 5, 30001},
 	}
-	eachLayer(b, loads, func(b *testing.B, kv ops.KV, l load) {
-		if kv.WindowTokens > 0 && l.keys > 2*kv.WindowTokens {
+	eachLayer(b, loads, func(b *testing.B, kind layerKind, l load) {
+		if kind.WindowTokens > 0 && l.keys > 2*kind.WindowTokens {
 			b.Skip("a longer context reads no more")
 		}
-		layers := [...]int{messages.Window: 50, messages.Full: 10}[kv.Group]
-		bytes := int64(l.sequences*seen(kv, l.keys)) * kv.SlabBytes() / messages.BlockTokens
-		s := newScene(newRig(b), kv, l, layers)
-		s.measure(b, layers, float64(bytes), "TB/s", s.attend)
+		r := newRig(b)
+		bytes := int64(l.sequences*seen(kind.KV, l.keys)) * kind.SlabBytes() / messages.BlockTokens
+		if bytes*int64(kind.count) > int64(r.Device.TotalBytes)/2 {
+			b.Skip("the pool would take over half of the card")
+		}
+		s := newScene(r, kind, l, kind.count)
+		s.measure(b, kind.count, float64(bytes), "TB/s", s.attend)
 	})
 }
 
 // BenchmarkPrefill counts only the arithmetic on keys that a row sees.
 func BenchmarkPrefill(b *testing.B) {
-	eachLayer(b, []load{{1, 4096, 4096}, {1, 16384, 16384}}, func(b *testing.B, kv ops.KV, l load) {
+	eachLayer(b, []load{{1, 4096, 4096}, {1, 16384, 16384}}, func(b *testing.B, kind layerKind, l load) {
 		scores := 0
 		for row := range l.rows {
-			scores += seen(kv, row+1)
+			scores += seen(kind.KV, row+1)
 		}
-		s := newScene(newRig(b), kv, l, 1)
-		s.measure(b, 2, float64(4*scores*queryHeads*kv.HeadDim), "TFLOP/s", s.attend)
+		s := newScene(newRig(b), kind, l, 1)
+		s.measure(b, 2, float64(4*scores*kind.queryHeads*kind.HeadDim), "TFLOP/s", s.attend)
 	})
 }
 
