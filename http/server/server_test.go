@@ -52,7 +52,10 @@ func TestOperatorRoutesNeedTheirSwitch(t *testing.T) {
 	on.post("/reset_prefix_cache", "").has(http.StatusOK)
 	on.post("/debug/fault", `"target":"moon"`).mentions(http.StatusBadRequest, "block-group")
 	on.post("/debug/fault", `"target":"device"`).has(http.StatusOK)
-	equal(t, "faults", fmt.Sprint(on.engine.faults), "[{device }]")
+	equal(t, "faults", len(on.engine.faults), 1)
+	equal(t, "the fault", on.engine.faults[0], messages.Fault{Target: messages.FaultDevice})
+	on.post("/debug/fault", `"target":"device","engine":0`).expect("engine", "0")
+	on.post("/debug/fault", `"target":"device","engine":1`).has(http.StatusBadRequest)
 }
 
 func TestRefusalsOfTheEngine(t *testing.T) {
