@@ -20,11 +20,19 @@ func playTwoEngines(t *testing.T) *script {
 	return s
 }
 
-// moveAway plays engine 1 failing under request 1, which goes on in engine 0 as request 2.
+// moveAway plays engine 1 failing under request 1, which goes on in engine 0 as request 2. As
+// is usual, the request leaves before it hears of the incident.
 func (s *script) moveAway() {
+	s.loseKeeper()
+	s.leave()
+}
+
+func (s *script) loseKeeper() {
 	s.commit(tracing.Supervisor, 0, tracing.Serving, tracing.Recovering,
 		&tracing.Incident{Number: 1, Scope: tracing.ScopeEngine, Cause: "keeper 0 was killed"})
-	s.move(1, tracing.Recovering, &tracing.Touched{Incident: 1})
+}
+
+func (s *script) leave() {
 	s.move(1, tracing.Moving, &tracing.Departed{OutputTokens: 1})
 	s.move(1, tracing.Moved, nil)
 	s.engine = 0
@@ -54,13 +62,13 @@ func TestMovedRequestKeepsOneHistory(t *testing.T) {
 		for _, stay := range root.Children[1:] {
 			stays = append(stays, stay.Name+" "+stay.Attributes["troupe.engine"])
 		}
-		const want = "waiting 1, prefilling 1, decoding 1, recovering 1, moving 1, recovering 0, prefilling 0, decoding 0"
+		const want = "waiting 1, prefilling 1, decoding 1, moving 1, recovering 0, prefilling 0, decoding 0"
 		if got := strings.Join(stays, ", "); got != want {
 			t.Errorf("the stays of request %d are %s", number, got)
 		}
 		expectContains(t, fmt.Sprint(root), "troupe.move.from:1", "troupe.move.to:0", "troupe.moves:1", "troupe.route.reason:load")
 	}
-	if incidents := s.Incidents(); len(incidents) != 1 || incidents[0].Engine != 1 || incidents[0].RequestsTouched != 1 {
+	if incidents := s.Incidents(); len(incidents) != 1 || incidents[0].Engine != 1 || incidents[0].RequestsTouched != 1 || incidents[0].PauseSeconds == 0 {
 		t.Errorf("the incidents are %+v", incidents)
 	}
 }
@@ -89,7 +97,9 @@ func TestEachEngineHasItsOwnSeries(t *testing.T) {
 func TestWaitInTheQueueEndsWithTheMove(t *testing.T) {
 	s := playTwoEngines(t)
 	s.arrive(1)
-	s.moveAway()
+	s.loseKeeper()
+	s.move(1, tracing.Recovering, &tracing.Touched{Incident: 1})
+	s.leave()
 	pause := s.Incidents()[0].PauseSeconds
 	time.Sleep(time.Millisecond)
 	if later := s.Incidents()[0]; pause == 0 || later.PauseSeconds != pause {

@@ -8,6 +8,7 @@ import (
 
 	"troupe/tracing"
 	"troupe/tracing/internal/spans"
+	"troupe/tracing/report"
 )
 
 // A request that moves to another engine gets a new number there, and keeps its one history.
@@ -40,13 +41,26 @@ func (j *Journal) TakeOver(record *tracing.Record, joined *tracing.Joined, left 
 // moves counts the times that the request has joined another engine.
 func (r *Request) moves() int { return len(r.numbers) - 1 }
 
-// observeDeparture ends the waits in this engine's queue, though its recovery goes on.
-func (j *Journal) observeDeparture(now time.Time) {
-	for _, incident := range j.unreported {
-		if incident.supervised() {
-			incident.pause.endQueueing(now)
+// observeDeparture puts a move down to the engine's latest incident, since a request mostly
+// leaves before it hears of that. It also ends the waits in this engine's queue, though the
+// recovery goes on.
+func (j *Journal) observeDeparture(r *Request, record *tracing.Record) {
+	for _, incident := range slices.Backward(j.unreported) {
+		if incident.keepsEngineOut() {
+			r.interrupt(record, incident)
+			break
 		}
 	}
+	for _, incident := range j.unreported {
+		if incident.supervised() {
+			incident.pause.endQueueing(record.Time)
+		}
+	}
+}
+
+// keepsEngineOut reports whether the engine is still recovering from the incident, or gave up at it.
+func (i *Incident) keepsEngineOut() bool {
+	return i.scope != tracing.ScopeRequest && i.outcome != report.Recovered
 }
 
 func movedEvent(m moment, joined *tracing.Joined) spans.Event {

@@ -292,7 +292,7 @@ func (j *Journal) applyDetail(r *Request, record *tracing.Record) {
 	case *tracing.Routed, *tracing.Joined:
 		r.note(moment{at: record.Time, detail: detail, engine: r.engine, number: record.ID})
 	case *tracing.Departed:
-		j.observeDeparture(record.Time)
+		j.observeDeparture(r, record)
 	case *tracing.Touched:
 		r.interrupt(record, j.findIncident(detail.Incident))
 	case *tracing.Incident:
