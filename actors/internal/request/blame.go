@@ -76,7 +76,7 @@ func (t *requestState) strike(msg mail.Interrupted) {
 		t.leave()
 	default:
 		t.accuse(fmt.Sprintf("the engine failed %d times on this request, the last with nothing else running, "+
-			"and works without it; see incident %d in the server's log", t.strikes, msg.Incident))
+			"and works without it; see the incidents in the server's log", t.strikes))
 	}
 }
 
