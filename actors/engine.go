@@ -38,6 +38,8 @@ type Engine struct {
 	changed chan struct{}
 	// statuses has each engine's, as [Engine.followFleet] last saw it.
 	statuses []fleet.Status
+	// stallStages has each engine's too.
+	stallStages []stallStage
 	// capacity is zero until the first start has ended.
 	capacity Capacity
 	// requests has the stream of each live request, by its first number.
@@ -71,14 +73,15 @@ func Start(config Config) *Engine {
 	}
 	engines := config.Setup.EngineCount()
 	e := &Engine{
-		config:   config,
-		loading:  loading{tell: config.Progress, engines: make([]mail.Loading, engines)},
-		failed:   make(chan error, 1),
-		changed:  make(chan struct{}),
-		statuses: make([]fleet.Status, engines),
-		requests: map[uint64]*stream{},
-		poisons:  map[string]messages.FaultTarget{},
-		queue:    queue{maxRequests: engines*config.Setup.MaxStepRows + config.MaxQueuedRequests, maxBytes: config.MaxQueuedBytes},
+		config:      config,
+		loading:     loading{tell: config.Progress, engines: make([]mail.Loading, engines)},
+		failed:      make(chan error, 1),
+		changed:     make(chan struct{}),
+		statuses:    make([]fleet.Status, engines),
+		stallStages: make([]stallStage, engines),
+		requests:    map[uint64]*stream{},
+		poisons:     map[string]messages.FaultTarget{},
+		queue:       queue{maxRequests: engines*config.Setup.MaxStepRows + config.MaxQueuedRequests, maxBytes: config.MaxQueuedBytes},
 	}
 	trees := make([]*tree.Tree, engines)
 	for number := range engines {

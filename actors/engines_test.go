@@ -181,12 +181,58 @@ func TestStalledEngineGivesUpOnlyIfAnotherWorks(t *testing.T) {
 	longAgo := time.Now().Add(-time.Hour)
 	e.members[0].watchdog.wait(longAgo)
 	awaitWork(t, e, 0, false)
+	e.members[0].watchdog.leave()
+	e.checkStall(e.members[0])
 	if !e.Healthy() {
 		t.Error("one stall made the server unhealthy")
 	}
+
+	e, _ = startTwo(t, "0")
+	mustBeReady(t, e)
 	e.members[1].watchdog.wait(longAgo)
-	if e.Healthy() || e.stallsAlone(e.members[1]) {
+	e.checkStall(e.members[1])
+	if e.Healthy() || e.fleet.Failure() != "" {
 		t.Error("the last engine stalls, and must stay but fail the probes")
+	}
+}
+
+// hangingStop is a stop rule that holds up its request's actor at the first token.
+type hangingStop struct {
+	// reached is closed once it does.
+	reached chan struct{}
+	// released lets it go on.
+	released chan struct{}
+}
+
+func (h hangingStop) Next(int32) (messages.StopRule, string) {
+	close(h.reached)
+	<-h.released
+	return nil, ""
+}
+
+func TestRequestThatCannotLeaveAStalledEngineFailsTheProbes(t *testing.T) {
+	t.Parallel()
+	e, _ := startTwo(t)
+	mustBeReady(t, e)
+	stop := hangingStop{reached: make(chan struct{}), released: make(chan struct{})}
+	s, err := e.Submit(messages.Request{Prompt: []int32{0}, MaxTokens: longOutput, Engine: new(0), Stop: stop})
+	if err != nil {
+		t.Fatal(err)
+	}
+	<-stop.reached
+	hung := e.members[0]
+	hung.watchdog.worked(time.Now().Add(-time.Hour))
+	e.checkStall(hung)
+	e.checkStall(hung)
+	if e.Healthy() || e.Ready() {
+		t.Error("a stream hangs for good, and a probe passes")
+	}
+
+	close(stop.released)
+	expectWholeAnswer(t, s)
+	e.checkStall(hung)
+	if !e.Healthy() {
+		t.Error("the hang is over, and the server is still unhealthy")
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"troupe/actors/internal/fleet"
 	"troupe/actors/internal/mail"
@@ -53,31 +52,6 @@ func (m *member) abandon(address mail.Address, failure mail.Failure) {
 func (m *member) giveUp(cause string) {
 	m.front.fleet.GiveUp(m.number, cause)
 	m.front.followFleet()
-}
-
-// watchForStalls has a stalled engine give up if another can take its requests. The
-// server would otherwise stay healthy, and they would wait for ever.
-func (e *Engine) watchForStalls(ctx context.Context) {
-	ticker := time.NewTicker(e.config.WorkerTimeout)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		for _, m := range e.members {
-			if e.stallsAlone(m) {
-				m.giveUp(fmt.Sprintf("gave up because it had work and did none for %s", m.watchdog.limit))
-			}
-		}
-	}
-}
-
-func (e *Engine) stallsAlone(m *member) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.stalls(m) && e.anyWorks(takesWork)
 }
 
 // logChange tells of an engine that has gone out or come back while others serve.

@@ -9,12 +9,12 @@ import (
 )
 
 // Healthy is true from the first start until every engine has given up or draining begins,
-// except while one stalls and no other can take its work. An engine stalls once it has had
+// except while one stalls and its work cannot go to another. An engine stalls once it has had
 // work and done none for 15 worker timeouts.
 func (e *Engine) Healthy() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.healthy() && (!slices.ContainsFunc(e.members, e.stalls) || e.anyWorks(takesWork))
+	return e.healthy() && !e.anyIsStuck() && (!slices.ContainsFunc(e.members, e.stalls) || e.anyWorks(takesWork))
 }
 
 func (e *Engine) healthy() bool {
@@ -25,8 +25,13 @@ func (e *Engine) healthy() bool {
 func (e *Engine) Ready() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.healthy() && !e.queue.full() && e.anyWorks(func(s fleet.Status) bool { return s.Alive && s.State == tracing.Serving })
+	return e.healthy() && !e.anyIsStuck() && !e.queue.full() && e.anyWorks(servesNow)
 }
+
+// anyIsStuck reports whether some engine is [stuck]. The caller holds the lock.
+func (e *Engine) anyIsStuck() bool { return slices.Contains(e.stallStages, stuck) }
+
+func servesNow(s fleet.Status) bool { return s.Alive && s.State == tracing.Serving }
 
 func takesWork(s fleet.Status) bool { return s.TakesWork }
 
