@@ -145,7 +145,10 @@ func (e *Engine) followFleet() {
 		before := e.statuses
 		e.statuses = e.fleet.Statuses()
 		e.measure()
-		e.warnOfOtherWeights(before)
+		if weightsDiffer(e.statuses) && !weightsDiffer(before) {
+			e.config.Logger.Warn("The engines' weights differ, so a stream that moves may get other tokens; " +
+				"use cards of one kind, and restart the server if the checkpoint has changed")
+		}
 		if cause := e.fleet.Failure(); cause != "" {
 			e.fail(cause)
 			return
@@ -156,16 +159,15 @@ func (e *Engine) followFleet() {
 	})
 }
 
-// warnOfOtherWeights compares an engine that has just begun to serve with those before it.
-// The caller holds the lock.
-func (e *Engine) warnOfOtherWeights(before []fleet.Status) {
-	for i, now := range e.statuses {
-		differs := func(other fleet.Status) bool { return other.Served && other.Model != now.Model }
-		if now.Served && !before[i].Served && slices.ContainsFunc(before, differs) {
-			e.members[i].logger.Warn("An engine's weights differ from another's, so a stream that moves may get other tokens; " +
-				"use cards of one kind, and restart the server if the checkpoint has changed")
+// weightsDiffer compares the engines that have served.
+func weightsDiffer(statuses []fleet.Status) bool {
+	models := map[messages.Hash]bool{}
+	for _, s := range statuses {
+		if s.Served {
+			models[s.Model] = true
 		}
 	}
+	return len(models) > 1
 }
 
 // measure sets the capacity, once every engine has either served or failed. Any request

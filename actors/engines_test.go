@@ -23,6 +23,9 @@ import (
 // childArgument makes the test binary a keeper or a worker. A folder follows it.
 const childArgument = "child"
 
+// oddCard is of another kind than the rest.
+const oddCard = 2
+
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == childArgument {
 		fmt.Println(beChild(os.Args[2]))
@@ -32,7 +35,7 @@ func TestMain(m *testing.M) {
 }
 
 // beChild answers every frame at once. It fails to start while the folder has a file named
-// for its card. Its picks are their own positions.
+// for its card, and has other weights on [oddCard]. Its picks are their own positions.
 func beChild(deadCards string) error {
 	conn, err := messages.Open(os.NewFile(messages.ChildSocket, "front"))
 	for err == nil {
@@ -43,7 +46,11 @@ func beChild(deadCards string) error {
 			if _, err := os.Stat(filepath.Join(deadCards, fmt.Sprint(frame.Setup.DeviceIDs[0]))); err == nil {
 				return conn.Send(&messages.Failure{Cause: "the card is dead"})
 			}
-			err = conn.Send(&messages.KeeperReady{DevicePages: 1000, Files: 1}, os.Stdin)
+			ready := &messages.KeeperReady{DevicePages: 1000, Files: 1}
+			if frame.Setup.DeviceIDs[0] == oddCard {
+				ready.Fingerprint[0] = 1
+			}
+			err = conn.Send(ready, os.Stdin)
 		case *messages.StartWorker:
 			err = conn.Send(&messages.WorkerReady{})
 		case *messages.Ping:
@@ -67,18 +74,22 @@ func startTwo(t *testing.T, dead ...string) (e *Engine, deadCards string) {
 			t.Fatal(err)
 		}
 	}
+	return startOn(t, [2]int{0, 1}, deadCards, slog.DiscardHandler), deadCards
+}
+
+func startOn(t *testing.T, cards [2]int, deadCards string, log slog.Handler) *Engine {
 	command := []string{os.Args[0], childArgument, deadCards}
-	e = Start(Config{
+	e := Start(Config{
 		Setup: messages.Setup{
-			DeviceIDs: []int{0}, AllDeviceIDs: []int{0, 1}, MaxStepTokens: 64, MaxStepRows: 4, MaxContextTokens: 4096,
+			DeviceIDs: cards[:1], AllDeviceIDs: cards[:], MaxStepTokens: 64, MaxStepRows: 4, MaxContextTokens: 4096,
 		},
 		Layout:        messages.Layout{PageBytes: 1, PagesPerBlock: [messages.MaxGroups]int{1}},
 		KeeperCommand: command, WorkerCommand: command, PrefixCaching: true, WorkerTimeout: 5 * time.Second, MaxRestarts: 10,
 		Recorders: []*tracing.Recorder{tracing.NewRecorder(check.New(), time.Now), tracing.NewRecorder(check.New(), time.Now)},
-		Logger:    slog.New(slog.DiscardHandler),
+		Logger:    slog.New(log),
 	})
 	t.Cleanup(e.Close)
-	return e, deadCards
+	return e
 }
 
 func mustBeReady(t *testing.T, e *Engine) {
@@ -163,6 +174,21 @@ func TestListOfPromptsUsesEveryEngine(t *testing.T) {
 	}
 	if !slices.Equal(engines, []int{0, 0, 1, 1}) {
 		t.Errorf("two choices of each of two prompts went to the engines %v", engines)
+	}
+}
+
+func TestEnginesWithOtherWeightsGetOneWarningAndStillTakeOver(t *testing.T) {
+	t.Parallel()
+	for card, want := range map[int]int{1: 0, oddCard: 1} {
+		var log strings.Builder
+		e := startOn(t, [2]int{0, card}, t.TempDir(), slog.NewTextHandler(&log, nil))
+		mustBeReady(t, e)
+		if warnings := strings.Count(log.String(), "weights differ"); warnings != want {
+			t.Errorf("cards 0 and %d gave %d warnings, not %d", card, warnings, want)
+		}
+		s := openOn(t, e, 1, 1)
+		e.members[1].giveUp("gave up")
+		expectWholeAnswer(t, s)
 	}
 }
 
