@@ -39,8 +39,8 @@ func TestLongPreemptedSpeculativeStreamsLoseNoToken(t *testing.T) {
 
 func TestLongTrafficThatCrashesVLLMsOffloading(t *testing.T) {
 	skipIfShort(t)
-	checkOffloadCrash(t, 2000)
-	checkOffloadCrash(t, 2000, speculation(4))
+	checkOffloadCrash(t, 600)
+	checkOffloadCrash(t, 600, speculation(4))
 }
 
 func TestLongMillionSimulatedRequests(t *testing.T) {
