@@ -58,7 +58,11 @@ func beChild(deadCards string) error {
 		case *messages.Step:
 			done := &messages.StepDone{ID: frame.ID, Epoch: frame.Epoch, Generation: frame.Generation}
 			for _, row := range frame.Rows {
-				done.Rows = append(done.Rows, messages.RowResult{Tokens: []int32{int32(row.End())}})
+				var result messages.RowResult
+				if row.Sample {
+					result.Tokens = []int32{int32(row.End())}
+				}
+				done.Rows = append(done.Rows, result)
 			}
 			err = conn.Send(done)
 		}
@@ -190,6 +194,22 @@ func TestEnginesWithOtherWeightsGetOneWarningAndStillTakeOver(t *testing.T) {
 		e.members[1].giveUp("gave up")
 		expectWholeAnswer(t, s)
 	}
+}
+
+// A paused request gets no further wherever it is, and must not be taken for a culprit.
+func TestStreamThatWaitsForItsClientOutlastsManyMoves(t *testing.T) {
+	t.Parallel()
+	e, _ := startTwo(t)
+	mustBeReady(t, e)
+	s := openOn(t, e, 1, 1).(*stream)
+	for s.describe().State != string(tracing.Paused) {
+		time.Sleep(time.Millisecond)
+	}
+	for _, engine := range []int{1, 0, 1} {
+		e.members[engine].giveUp("gave up")
+		awaitWork(t, e, engine, true)
+	}
+	expectWholeAnswer(t, s)
 }
 
 func TestServerFailsIfNoEngineStarts(t *testing.T) {
