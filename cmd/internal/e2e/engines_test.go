@@ -275,6 +275,7 @@ func TestEnginesShareTheMachine(t *testing.T) {
 	s := adopt(launch(t, []string{"GOMAXPROCS=4"}, append(args, fmt.Sprint("--gpu-memory-utilization=", share))...))
 	s.waitEngines()
 	if !onGPU {
+		s.await("the log names the device", func() bool { return strings.Contains(s.log(), "threads: ") })
 		expect(t, "each engine has half of the cores", strings.Contains(s.log(), "threads: 2)"), true)
 		return
 	}
