@@ -44,7 +44,7 @@ func TestQuickSeedsAreCleanAndReachEveryTransition(t *testing.T) {
 func unseen(total *Report) (missing []string) {
 	counted := []string{
 		DeviceHits, HostHits, SplitHits, Preemptions, CancelledTransfers, AcceptedDrafts, SingledOut, CanariesLost, FirstMessageCrashes, GaveUp,
-		Moves, CameBack, "routed by pinned", "routed by reply", "routed by prefix", "routed by load",
+		Moves, CameBack, "routed by pinned", "routed by sibling", "routed by prefix", "routed by load",
 		PriorityPreemptions, TurnPreemptions, ShortPrompts, SharedStarts, ChainedDrafts, masksInTime, lateMasks,
 		InlineRuns, AdoptedBlocks, hungStarts, brokenDevices,
 	}
