@@ -108,7 +108,7 @@ type Advanced struct {
 	Position, PrefillTokens int
 	// Delivered tokens were handed to the client, after Before earlier ones.
 	Before, Delivered int
-	// Drafts counts those that the row verified.
+	// Drafts counts those that the row verified, up to the first stop token or breach of the grammar.
 	Drafts int
 	// Accepted counts those that were right.
 	Accepted int

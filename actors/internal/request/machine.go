@@ -121,6 +121,8 @@ type requestState struct {
 	constraint messages.Constraint
 	// drafts are the last step's guesses at the next tokens.
 	drafts []int32
+	// usableDrafts counts the first of them that could become output.
+	usableDrafts int
 	// read counts the tokens that have reached the client.
 	read int
 	// awaitsCredit is set while the client is too far behind, whatever else is happening to

@@ -17,14 +17,17 @@ func (t *requestState) stepped(msg mail.Stepped) {
 	if t.Poison == messages.FaultRequest {
 		panic("injected fault in a request")
 	}
+	accepted := max(0, len(result.Tokens)-1)
+	// A chained row has all the drafts that the workers made, usable or not.
+	drafts := min(row.Drafts, t.usableDrafts)
 	advanced := &tracing.Advanced{
-		Position: row.Position, Before: len(t.output), Drafts: row.Drafts, Accepted: max(0, len(result.Tokens)-1),
+		Position: row.Position, Before: len(t.output), Drafts: drafts, Accepted: min(accepted, drafts),
 		Images: len(row.Images), ImageHits: result.ImageHits, ImageTime: result.ImageTime, StepTime: msg.Elapsed,
 	}
 	if msg.Prefill {
 		advanced.PrefillTokens = len(row.Tokens)
 	}
-	t.reach(row.Position + len(row.Tokens) - row.Drafts + advanced.Accepted)
+	t.reach(row.Position + len(row.Tokens) - row.Drafts + accepted)
 	if !row.Sample {
 		t.Move(t.out, chunk, advanced)
 		return

@@ -43,7 +43,9 @@ func (t *requestState) begin(epoch uint64) {
 // proceed makes the request ready for another step.
 func (t *requestState) proceed() {
 	if t.submitted && !t.leaving {
-		t.out.Send(mail.Scheduler(t.Epoch), mail.Continue{Request: t.ID, Next: t.next()})
+		next := t.next()
+		t.usableDrafts = len(next.Drafts)
+		t.out.Send(mail.Scheduler(t.Epoch), mail.Continue{Request: t.ID, Next: next})
 	}
 }
 

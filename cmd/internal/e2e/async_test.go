@@ -81,3 +81,23 @@ func TestAsyncSchedulingLeavesAnswersUnchanged(t *testing.T) {
 		t.Errorf("%d violations, want the injected one", violations)
 	}
 }
+
+// A chained row also computes drafts that follow a stop token or break the grammar.
+func TestAsyncSchedulingCountsTheSameDrafts(t *testing.T) {
+	async, plain := start(t, speculation(4)), start(t, speculation(4), noAsync)
+	for _, request := range []body{
+		ask("Count from 1 to 9."),
+		ask("Count from 1 to 30.").with(body{"structured_outputs": body{"regex": "([0-9]; ){6}"}}),
+	} {
+		for _, s := range []*server{async, plain} {
+			s.chat(request)
+			s.waitIdle()
+		}
+		for _, counter := range []string{"drafts", "draft_tokens", "accepted_tokens"} {
+			name := "vllm:spec_decode_num_" + counter + "_total"
+			if got, want := async.metric(name), plain.metric(name); got != want || want == 0 {
+				t.Errorf("after %s, %s is %v, and with %s it is %v", request, name, got, noAsync, want)
+			}
+		}
+	}
+}
