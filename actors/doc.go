@@ -26,7 +26,7 @@
 // take their engine's lock to show their state, so nobody may send to them while holding it.
 //
 // An engine's requests take turns on one goroutine, since each needs only microseconds for
-// a token. One that may be slow, for its grammar or its long prompt, runs by itself.
+// a token. One that may be slow, for its grammar or its reply's long prompts, runs by itself.
 //
 // Every transition takes the lock of its engine's recorder, under which only the checker and
 // the catalog work. The engines share two locks, the fleet's and the queue's. A request takes

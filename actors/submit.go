@@ -45,12 +45,17 @@ func (e *Engine) submit(prompts []messages.Request, choices int) ([]messages.Str
 	}
 	streams := make([]messages.Stream, 0, len(requests)*choices)
 	first := e.fleet.TakeNumbers(len(requests) * choices)
+	promptTokens := 0
+	for _, r := range requests {
+		promptTokens += len(r.Prompt)
+	}
 	number := first
 	for _, r := range requests {
 		prompt := &shared.Prompt{Number: number, Reply: first}
 		siblings := &fleet.Siblings{}
 		for range choices {
-			streams = append(streams, e.start(tree.Choice{Number: number, Request: r, Prompt: prompt}, siblings, place))
+			choice := tree.Choice{Number: number, Request: r, Prompt: prompt, ReplyPromptTokens: promptTokens}
+			streams = append(streams, e.start(choice, siblings, place))
 			number++
 			r.Sampling.Choice++
 		}

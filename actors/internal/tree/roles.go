@@ -88,6 +88,8 @@ type Choice struct {
 	Request messages.Request
 	// Prompt is shared with the other choices of the request's prompt.
 	Prompt *shared.Prompt
+	// ReplyPromptTokens counts the tokens in all the prompts of its reply, which arrive together.
+	ReplyPromptTokens int
 	// Poison is the fault that this request causes (fault injection).
 	Poison messages.FaultTarget
 	// Origin says how it came to this engine.
@@ -97,12 +99,12 @@ type Choice struct {
 // lostEnding stands in for an ending that was lost, perhaps with the last tokens.
 var lostEnding = messages.Ending{Reason: messages.ReasonError, Cause: "the request failed while its last output was handed over"}
 
-// quickPromptTokens is the longest prompt that takes well under a millisecond to hash.
+// quickPromptTokens is how many take well under a millisecond to hash.
 const quickPromptTokens = 8192
 
 // dispatchOf keeps a request that may be slow from delaying any other.
-func dispatchOf(r *messages.Request) mail.Dispatch {
-	if r.Constraint != nil || len(r.Prompt) > quickPromptTokens {
+func dispatchOf(choice *Choice) mail.Dispatch {
+	if choice.Request.Constraint != nil || choice.ReplyPromptTokens > quickPromptTokens {
 		return mail.Alone
 	}
 	return mail.Shared
@@ -116,7 +118,7 @@ func (t *Tree) Submit(choice Choice, client Client) {
 	})
 	t.spawn(mail.Request(choice.Number), role{
 		machine:  m,
-		dispatch: dispatchOf(&choice.Request),
+		dispatch: dispatchOf(&choice),
 		observe:  func() { client.Observe(m) },
 		do: func(effect mail.Message) {
 			switch effect := effect.(type) {
