@@ -28,6 +28,8 @@ var words = script.Words{
 	"crash-tick":   mail.Crashed{Lost: mail.Tick{Generation: 2}},
 	"worker-ready": mail.Received{Frame: &messages.WorkerReady{}}, "keeper-ready": mail.Received{Frame: &messages.KeeperReady{}},
 	"step": step(1, 2, 1), "long-step": step(1, 2, 2048), "old-step": step(1, 1, 1), "next-epoch": step(2, 2, 1),
+	"masked-step":  mail.Forward{Frame: &messages.Step{ID: 1, Epoch: 1, Generation: 2, Rows: []messages.Row{{Chained: true, MasksFollow: true}}}},
+	"masks":        mail.Forward{Frame: &messages.Masks{Step: 1, Epoch: 1, Generation: 2}},
 	"step-done":    mail.Received{Frame: &messages.StepDone{ID: 1, Epoch: 1}},
 	"copy":         mail.Forward{Frame: &messages.Copy{ID: 1, Epoch: 1}},
 	"copy-done":    mail.Received{Frame: &messages.CopyDone{ID: 1, Epoch: 1}},
@@ -114,6 +116,23 @@ func TestQuietComesOnlyAfterTheOldStep(t *testing.T) {
 		step-done  -> ready [scheduler.StepDone supervisor.Quiet]
 		step       -> ready []
 		next-epoch -> busy  [Write(Step)]`)
+}
+
+func TestWaitForMasksIsNotHeldAgainstTheRestOfTheStep(t *testing.T) {
+	playWorker(t, `
+		masked-step -> busy    [Write(Step)]
+		tick*8      -> busy    [worker.Tick@1s]
+		masks       -> busy    [Write(Masks)]
+		tick*8      -> busy    [worker.Tick@1s]
+		tick        -> suspect [Kill supervisor.ChildFailed worker.Tick@1s]`)
+}
+
+func TestStepOfAnEndedEpochGetsMasksOnce(t *testing.T) {
+	playWorker(t, `
+		masked-step -> busy  [Write(Step)]
+		quiesce     -> busy  [Write(Masks)]
+		masks       -> busy  []
+		step-done   -> ready [scheduler.StepDone supervisor.Quiet]`)
 }
 
 func TestLastWordsOfAKilledWorkerAreHeard(t *testing.T) {

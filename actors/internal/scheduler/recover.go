@@ -10,7 +10,7 @@ import (
 
 // loseWorkers ends the steps in flight with no result. What they wrote was not yet
 // committed, so the jobs keep their KV and are simply planned afresh. Only those in
-// the oldest step get a strike, since the workers never began the other.
+// the oldest step get a strike, since the device runs the other only after it.
 func (m *Machine) loseWorkers(msg mail.WorkersLost) {
 	struck := map[*job]bool{}
 	if len(m.inFlight) > 0 {
