@@ -45,6 +45,7 @@ func TestFieldsThatAreReadAreNotNamed(t *testing.T) {
 	f.post(chatPath, `"messages":[{"role":"assistant","tool_calls":[{"type":"function","id":"1","function":{"name":"a"}}]}]`).has(http.StatusOK)
 	output := f.post(responsesPath, toolHistory[responsesPath]).at("output").Raw
 	f.post(responsesPath, `"input":`+output).has(http.StatusOK)
+	f.post("/tokenize", `"prompt":"a","content":"a","add_special_tokens":true,"add_special":true`).has(http.StatusOK)
 	// A refused request has not been read to its end.
 	f.post(chatPath, hello+`,"model":"other"`).has(http.StatusNotFound)
 	equal(t, "the log", f.log.String(), "")
@@ -65,6 +66,7 @@ func TestFieldsThatAreReadAndHaveNoEffectAreNamed(t *testing.T) {
 		{responsesPath, `"input":"a","reasoning":{"effort":"low"}`, "reasoning.effort"},
 		{messagesPath, capped + `,"thinking":{"type":"enabled","budget_tokens":5}`, "thinking.type"},
 		{chatPath, hello + `,"priority":-1`, "priority"},
+		{"/tokenize", `"prompt":"a","add_special":false`, "add_special"},
 		{textPath, `"prompt":"a","stream":true,"prompt_logprobs":0`, "prompt_logprobs"},
 		{responsesPath, `"input":"a","include":["reasoning.encrypted_content"]`, "reasoning.encrypted_content"},
 		{messagesPath, capped + `,"system":[{"type":"image","source":{"type":"url","url":"data:,"}}]`, "system"},

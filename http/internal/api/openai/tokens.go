@@ -34,6 +34,11 @@ func tokenize(s *generate.Service, x *wire.Exchange) (generate.Prompt, error) {
 		return s.ChatPrompt(x, readChat(x.Body), nil)
 	}
 	text, addSpecial := x.Body.Get("prompt").Required().Text(), x.Body.Get("add_special_tokens").Bool(true)
+	// Clients that also work with llama.cpp, as ours do, repeat both fields under its names.
+	x.Body.Accept("content")
+	if x.Body.Get("add_special_tokens").Set() {
+		x.Body.Accept("add_special")
+	}
 	if err := x.Body.Err(); err != nil {
 		return generate.Prompt{}, err
 	}
