@@ -98,7 +98,7 @@ func (m *Monitor) logIncident(incident report.Incident) {
 	}
 	fields = append(fields,
 		slog.Int("requests_touched", incident.RequestsTouched), slog.Any("request_ids", ids),
-		slog.Float64("recovery_seconds", took.Round(time.Microsecond).Seconds()),
+		slog.Float64("recovery_seconds", math.Round(took.Seconds()*1e6)/1e6),
 		slog.Float64("pause_seconds", math.Round(incident.PauseSeconds*1e6)/1e6),
 		slog.String("trace_id", incident.TraceID), slog.String("advice", incident.Advice))
 	level := slog.LevelWarn

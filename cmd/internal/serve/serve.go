@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"os"
 	"strconv"
@@ -74,7 +75,7 @@ func serveOn(listener net.Listener, s *settings.Settings, asked signals, began t
 	if err != nil {
 		return err
 	}
-	logger.Info("ready", "model", s.API.ServedNames[0], "seconds", time.Since(began).Round(10*time.Millisecond).Seconds())
+	logger.Info("ready", "model", s.API.ServedNames[0], "seconds", math.Round(time.Since(began).Seconds()*100)/100)
 	if s.LogFormat == "text" {
 		// Standard output may be a pipe that nobody reads.
 		go fmt.Printf("\nTry it:\n%s\n\n", curlLine(s, listener))
