@@ -83,7 +83,6 @@ typedef struct __attribute__((aligned(64))) {
   int even_blocks;    // If not zero, every sequence is one tile and has this many blocks.
   int window_steps;   // The most steps that a tile of a window layer takes.
   int jobs;           // The most tiles and splits that there can be, for all KV heads together.
-  int job_slots;      // How many plans a block of attention_decode holds.
   uint32_t ratio_inverse;  // 2^31 / ratio, rounded up.
   float scale_log2;        // What turns a score into a power of two. It includes the scale of the keys.
   float value_scale;       // What the values were divided by when they were stored.

@@ -276,7 +276,7 @@ struct HopperAttention {
   static INLINE void run(const Arguments& a) {
     extern __shared__ __align__(1024) char shared[];
     release_next();
-    const Tile tile = find_tile<false, false>(a, blockIdx.y);
+    const Tile tile = find_tile<false>(a, blockIdx.y);
     if (tile.pairs == 0) return await_inputs();
     const Walk<STEP> walk(a, tile);
     const Cursor ring{shared_address(shared + BARRIERS), SLOTS};

@@ -43,6 +43,7 @@ struct Merge {
 
   static INLINE void run(const Arguments& a) {
     release_next();
+    if (tiles_are_sequences(a)) return await_inputs();
     const Tile tile = find_tile<true>(a, blockIdx.z);
     const int element = (blockIdx.x * blockDim.x + threadIdx.x) * ELEMENTS;
     // All threads of a block have the same pair. With a short head, the last lanes repeat the first.

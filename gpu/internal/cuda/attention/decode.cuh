@@ -4,18 +4,7 @@
 #include "results.cuh"
 #include "steps.cuh"
 
-INLINE void await_all_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-
-#if __CUDA_ARCH__ >= 900
-// Has the copy engine fetch the box of so many bytes that starts at a row, and makes a barrier's phase wait for it.
-INLINE void stream_box(uint32_t to, const TensorMap& map, int row, int bytes, uint32_t barrier) {
-  asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {0, %2, 0}], [%3], %4;"
-               ::"r"(to), "l"(&map), "r"(row), "r"(barrier), "l"(EVICT_FIRST) : "memory");
-}
-#endif
-
-// A Cursor for a kernel with several rings, of which warps also fill some with ordinary stores.
+// A Cursor in one of several rings that a block opens together.
 struct Link : Cursor {
   // Has one warp set the barriers up, which it does one at a time. A barrier of the whole block must follow.
   INLINE void prepare(int warp, int filling_arrivals, int emptying_warps) const {
@@ -59,6 +48,21 @@ struct Job {
   int kv_head;
 };
 
+// A job, with what the planner has looked up for it.
+template <int STEP>
+struct Plan {
+  Job<STEP> job;
+  Weigher weighers[8];          // For each row of a fragment.
+  Finder::Entries entries[32];  // For each lane.
+};
+
+// One lane's part of a plan.
+template <int STEP>
+struct LanePlan : Job<STEP> {
+  Weigher weigher;
+  Finder::Entries entries;
+};
+
 // The pairs of a tile go in GROUPS of eight, which are the columns of a matrix instruction.
 template <int HEAD_DIM_, bool FP8_, int GROUPS_>
 struct DecodeShape {
@@ -87,18 +91,67 @@ struct alignas(16) StepWeights {
 // The start of a block's shared memory. The slots of the keys and of the values follow.
 template <class Shape>
 struct alignas(1024) DecodeShared {
-  static constexpr int JOB_SLOTS = 2, STEP_SLOTS = 2;
+  // The rings of scores and of weights have so many slots. Those of plans and of queries have one.
+  static constexpr int STEP_SLOTS = 2;
 
   // The padding keeps rows in different banks.
   bf16 queries[Shape::PAIRS][Shape::HEAD_DIM + ROW_PADDING_BYTES / sizeof(bf16)];
   float scores[STEP_SLOTS][Shape::CHAINS][Shape::PAIRS][Shape::STEP + 8];
   StepWeights<Shape> weights[STEP_SLOTS];
-  struct {
-    Job<Shape::STEP> job;
-    Weigher weighers[8];
-    Finder::Entries entries[32];
-  } plans[JOB_SLOTS];
+  Plan<Shape::STEP> plan;
   // The barriers of each ring.
-  uint64_t plan_ring[2 * JOB_SLOTS], query_ring[2], score_ring[2 * STEP_SLOTS], weight_ring[2 * STEP_SLOTS];
+  uint64_t plan_ring[2], query_ring[2], score_ring[2 * STEP_SLOTS], weight_ring[2 * STEP_SLOTS];
   uint64_t key_ring[2 * MAX_STAGES], value_ring[2 * MAX_STAGES];
+};
+
+// Lane 4g+t holds row g of a fragment, and columns 2t and 2t+1.
+INLINE int lane() { return threadIdx.x % 32; }
+INLINE int lane_row() { return lane() / 4; }
+INLINE int lane_column() { return lane() % 4 * 2; }
+
+// One thread's place in each of the block's rings.
+template <class Shape>
+struct Pipeline {
+  using Shared = DecodeShared<Shape>;
+
+  Shared& shared;
+  Link plans, queries, keys, values, scores, weights;
+
+  // The keys and values have so many slots together. Values wait longer in theirs, and get any odd one.
+  INLINE Pipeline(Shared& shared, int slots)
+      : shared(shared),
+        plans{{shared_address(shared.plan_ring), 1}},
+        queries{{shared_address(shared.query_ring), 1}},
+        keys{{shared_address(shared.key_ring), slots / 2}},
+        values{{shared_address(shared.value_ring), slots - slots / 2}},
+        scores{{shared_address(shared.score_ring), Shared::STEP_SLOTS}},
+        weights{{shared_address(shared.weight_ring), Shared::STEP_SLOTS}} {}
+
+  // The whole block calls this once. All working warps but the planner read a plan.
+  INLINE void open() const {
+    constexpr int COPYING_THREADS = 32 * Shape::COPIERS;
+    plans.prepare(0, 1, Shape::SCORERS + Shape::ADDERS + 2 * Shape::COPIERS + 1);
+    queries.prepare(1, 32, Shape::SCORERS);
+    keys.prepare(2, COPYING_THREADS, Shape::SCORERS);
+    values.prepare(3, COPYING_THREADS, Shape::ADDERS);
+    scores.prepare(4, Shape::SCORERS, 1);
+    weights.prepare(5, 1, Shape::ADDERS);
+    __syncthreads();
+  }
+
+  INLINE uint32_t key_slot(int slot) const { return shared_address(&shared + 1) + slot * Shape::STEP_BYTES; }
+  INLINE uint32_t value_slot(int slot) const { return key_slot(keys.slots + slot); }
+
+  // Calls work(plan) for each of the block's jobs, with this lane's part of the plan.
+  template <class Work>
+  INLINE void each_job(Work work) {
+    while (true) {
+      const Cursor at = plans.take_filled();
+      const Plan<Shape::STEP>& plan = shared.plan;
+      if (plan.job.tile.pairs == 0) return;
+      const LanePlan<Shape::STEP> mine{plan.job, plan.weighers[lane_row()], plan.entries[lane()]};
+      at.give_back();
+      work(mine);
+    }
+  }
 };

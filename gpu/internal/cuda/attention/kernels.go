@@ -16,8 +16,8 @@ import (
 const (
 	decodePairs = 16
 	widePairs   = 128
-	// decodeMostBytes holds four of the largest steps, for up to eight pairs. On an H200, more reads no faster.
-	decodeMostBytes = 150 << 10
+	// decodeMostBytes holds four of the largest steps. On an H200, more reads no faster.
+	decodeMostBytes = 160 << 10
 	// wideMostBytes holds four slots of the largest wide kernel.
 	wideMostBytes = 148 << 10
 	// reservedBytes is the shared memory that CUDA keeps for each block.
@@ -49,7 +49,11 @@ type kernel struct {
 // chooseKernel picks the kernel for sequences of up to so many pairs.
 func chooseKernel(d *driver.Device, kv ops.KV, pairs int) kernel {
 	// Two decode tiles run side by side and share their keys through the cache.
-	const mostDecodePairs = 2 * decodePairs
+	mostDecodePairs := 2 * decodePairs
+	if d.Hopper && kv.HeadDim == 512 {
+		// Here the wide kernel is as fast, and faster in long contexts.
+		mostDecodePairs = decodePairs
+	}
 	// The wide kernels of head size 256 have no registers left for a full layer's segments.
 	if pairs <= mostDecodePairs || (kv.HeadDim == 256 && kv.WindowTokens == 0) {
 		return decodeKernel(d, kv, pairs)

@@ -45,7 +45,6 @@ func (k kernel) launch(s *driver.Stream, w work) {
 	tiling := panelTiling
 	if k.family == "decode" {
 		// Its blocks take one job after another.
-		a.job_slots = 1
 		a.jobs = C.int(blocks) * a.kv_heads
 		grid = driver.Grid{X: min(int(a.jobs), k.resident)}
 		tiling = blockTiling

@@ -132,7 +132,7 @@ struct WarpAttention {
   static INLINE void run(const Arguments& a) {
     static_assert(!TAKES_FP8, "only the scoring can widen in registers");
     release_next();
-    const Tile tile = find_tile<false, false>(a, blockIdx.y);
+    const Tile tile = find_tile<false>(a, blockIdx.y);
     if (tile.pairs == 0) return await_inputs();
     const Walk<STEP> walk(a, tile);
     const Weigher weigher(a, tile, lane_pair());

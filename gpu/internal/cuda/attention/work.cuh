@@ -50,24 +50,28 @@ INLINE int64_t total_keys(const Arguments& a) {
   return total;
 }
 
-// The same, with the longest tile's.
-struct KeyCounts {
+// Returns whether the index-th tile is simply the index-th sequence, whole. That is usual among many sequences,
+// where none earns a second block, and far quicker to tell than what find_tile does. A whole warp calls it.
+INLINE bool tiles_are_sequences(const Arguments& a) {
+  if (!a.one_tile_each || a.even_blocks) return false;
   int64_t total = 0;
   int longest = 0;
-
-  // A whole warp calls it.
-  static INLINE KeyCounts of(const Arguments& a) {
-    KeyCounts counts;
 #pragma unroll 4
-    for (int i = threadIdx.x % 32; i < a.sequence_count; i += 32) {
-      const int tiles = tile_count(a, a.sequences[i]), keys = a.sequences[i].keys;
-      counts.total += int64_t{tiles} * keys;
-      counts.longest = max(counts.longest, min(tiles, 1) * keys);
-    }
-    for (int lanes = 16; lanes > 0; lanes /= 2) counts.total += __shfl_xor_sync(ALL_LANES, counts.total, lanes);
-    return {counts.total, __reduce_max_sync(ALL_LANES, counts.longest)};
+  for (int i = threadIdx.x % 32; i < a.sequence_count; i += 32) {
+    const int keys = min(a.sequences[i].rows, 1) * a.sequences[i].keys;
+    total += keys;
+    longest = max(longest, keys);
   }
-};
+  for (int lanes = 16; lanes > 0; lanes /= 2) total += __shfl_xor_sync(ALL_LANES, total, lanes);
+  return int64_t{__reduce_max_sync(ALL_LANES, longest)} * a.split_blocks < 2 * total;
+}
+
+// Returns a sequence as one tile, or a spare tile past the last.
+INLINE Tile whole_sequence(const Arguments& a, int index) {
+  if (index >= a.sequence_count) return {};
+  const Sequence& s = a.sequences[index];
+  return {s.first_row, s.keys, s.tables[a.group], 0, s.rows * a.ratio, 0, 1, 0};
+}
 
 // Returns how many of so many blocks a tile can use.
 INLINE int split_count(const Arguments& a, int keys, int blocks) {
@@ -94,21 +98,14 @@ INLINE Tile find_even_tile(const Arguments& a, int index) {
 
 // Finds the index-th split of any tile or, when MERGING, the index-th tile that
 // is split. A whole warp calls it, and each lane looks at one sequence at a time.
-// The kernels for prompts have no registers to spare for the SHORT_CUT.
-template <bool MERGING, bool SHORT_CUT = true>
+template <bool MERGING>
 INLINE Tile find_tile(const Arguments& a, int index) {
   if (!a.sequences) {
     int first_pair = index * a.tile_pairs;
     return {0, a.dense_rows, 0, first_pair, min(a.tile_pairs, a.dense_rows - first_pair), 0, 1, 0};
   }
   if (a.even_blocks) return find_even_tile<MERGING>(a, index);
-  const auto [total, longest] = !a.split_blocks ? KeyCounts{} : SHORT_CUT ? KeyCounts::of(a) : KeyCounts{total_keys(a)};
-  // Among many sequences there is seldom one that earns a second block.
-  if (SHORT_CUT && a.one_tile_each && int64_t{longest} * a.split_blocks < 2 * total) {
-    if (MERGING || index >= a.sequence_count) return {};
-    const Sequence& s = a.sequences[index];
-    return {s.first_row, s.keys, s.tables[a.group], 0, s.rows * a.ratio, 0, 1, 0};
-  }
+  const int64_t total = a.split_blocks ? total_keys(a) : 0;
   int slots_before = 0;
   for (int base = 0; base < a.sequence_count; base += 32) {
     const int mine = base + threadIdx.x % 32;
