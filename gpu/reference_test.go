@@ -173,6 +173,20 @@ func matchCommitted(t *testing.T, name string, j job, rankCounts ...int) {
 		for name, want := range committed {
 			want.check(t, name, thin(got[name]))
 		}
+		if inFloat32 && j.Drafts > 0 {
+			j.expectClearDrafts(t, got["drafts"], committed["drafts"].BFloat16Error)
+		}
+	}
+}
+
+// expectClearDrafts fails if rounding on a GPU could change a draft, and with it the logits of all later ones.
+func (j job) expectClearDrafts(t *testing.T, logits []float32, roundingError float64) {
+	vocabulary := len(logits) / j.Drafts
+	for draft := range j.Drafts - 1 {
+		sorted := slices.Sorted(slices.Values(logits[draft*vocabulary:][:vocabulary]))
+		if lead := float64(sorted[vocabulary-1] - sorted[vocabulary-2]); lead < 5*roundingError {
+			t.Errorf("draft %d leads by only %.3f; give the job another prompt", draft, lead)
+		}
 	}
 }
 
@@ -193,7 +207,7 @@ func TestArchitecturesMatchTransformers(t *testing.T) {
 
 func TestThe12BAndItsDrafterMatchTransformers(t *testing.T) {
 	folders := generated(t, testmodel.Small12B)
-	j := job{Model: folders.Model, Drafter: folders.Drafter, Drafts: 4, Tokens: randomTokens(1, 150), Positions: chunkEnds}
+	j := job{Model: folders.Model, Drafter: folders.Drafter, Drafts: 4, Tokens: randomTokens(3, 150), Positions: chunkEnds}
 	j.addImage(110, 3, 4)
 	matchCommitted(t, string(testmodel.Small12B), j, 1, 2)
 }
