@@ -238,7 +238,7 @@ func (t *requestState) handle(message mail.Message) {
 	case mail.Move:
 		t.move(msg)
 	case mail.Fault:
-		panic("injected fault in a request")
+		t.suffer(msg)
 	case mail.Crashed:
 		t.crashed(msg)
 	default:

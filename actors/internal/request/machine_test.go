@@ -29,6 +29,7 @@ var words = script.Words{
 	"hit":   mail.Admitted{Epoch: 1, Hit: tracing.Admitted{DeviceTokens: 16}},
 	"chunk": mail.Stepped{Epoch: 1, Row: &messages.Row{Tokens: []int32{1}}, Result: &messages.RowResult{}},
 	"read":  mail.Read{Tokens: 4}, "fault": mail.Fault{},
+	"aimed": mail.Fault{Target: messages.FaultRequest},
 	"abort": mail.Abort{Ending: messages.Ending{Reason: messages.ReasonAbort}},
 }
 
@@ -56,6 +57,12 @@ func TestAbortEndsOnceAndWaitsForItsBlocks(t *testing.T) {
 		abort  -> draining []
 		left   -> finished [supervisor.Gone Retire]
 		abort  -> finished []`)
+}
+
+func TestEndedRequestHandsAnInjectedFaultBack(t *testing.T) {
+	play(t, `
+		abort -> draining [scheduler.Leave Deliver(abort)]
+		aimed -> draining [scheduler.Fault]`)
 }
 
 func TestAcceptedDraftsEndWhereSingleStepsWould(t *testing.T) {

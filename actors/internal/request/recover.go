@@ -74,3 +74,13 @@ func (t *requestState) crashed(msg mail.Crashed) {
 		t.handle(lost)
 	}
 }
+
+// suffer causes an injected fault. The scheduler may aim one at a request that has just
+// ended, and so has nothing to recover. It gets that fault back, for another request.
+func (t *requestState) suffer(fault mail.Fault) {
+	if t.ending != nil && fault.Target == messages.FaultRequest {
+		t.out.Send(mail.Scheduler(t.Epoch), fault)
+		return
+	}
+	panic("injected fault in a request")
+}
