@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Measures the table of docs/performance.md and redraws its plot. It needs a card
-# with 139 GiB to itself for about three minutes. With a Python that has PyTorch and
+# Measures the loads and floors of docs/performance.md and redraws its plot. It needs a card
+# with 139 GiB to itself for about four minutes. With a Python that has PyTorch and
 # tokenizers in TROUPE_PYTHON, it also times attention beside PyTorch's and serves
 # with a tokenizer of Gemma 4's size.
 set -euo pipefail

@@ -14,7 +14,7 @@ import (
 
 var baseline = flag.String("baseline", "", "a folder with another build's troupe and troupe-cuda, for BenchmarkCompare31B")
 
-// timing is one row of the table in docs/performance.md.
+// timing is one row of a comparison.
 type timing struct {
 	work string
 	// measure returns milliseconds.

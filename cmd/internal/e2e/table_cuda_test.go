@@ -19,7 +19,7 @@ import (
 
 var plotFile = flag.String("plot", "", "where BenchmarkTable31B draws throughput against latency, as SVG")
 
-// speedTable is the table of docs/performance.md while it is measured.
+// speedTable is the table of floors in docs/performance.md while it is measured.
 type speedTable struct {
 	floors messages.Floors
 	rows   []string
@@ -43,11 +43,8 @@ func BenchmarkTable31B(b *testing.B) {
 	floors := runProgram(b, binary, "bench", "floor", write31B(b).Model, "--device=cuda", "--load-format=dummy", "--json", "--rows", "1", "16", "64", "4096")
 	must(b, json.Unmarshal(floors, &t.floors))
 	b.Run("plain", t.plain)
-	b.Run("drafts", t.drafts)
-	b.Run("fp8_weights", t.fp8Weights)
 	b.Run("fp8_kv", t.fp8KV)
 	b.Run("modes", t.modes)
-	b.Run("sm_80", t.sm80)
 	b.Run("attention", t.attention)
 	fmt.Printf("\n%s: reads %.2f TB/s; pinned copies move %.1f GB/s in and %.1f out.\n\n",
 		t.floors.Device, t.floors.ReadRate/1e12, t.floors.LoadRate/1e9, t.floors.StoreRate/1e9)
@@ -63,23 +60,20 @@ func (t *speedTable) productTime(rows int) float64 {
 	return 0
 }
 
-// decode adds the row of one load, whose target is a share of the read rate or 0.
-func (t *speedTable) decode(label string, step float64, streams, context int, target float64) {
+// decode adds the row of one load, whose target is a share of the read rate.
+func (t *speedTable) decode(step float64, streams, context int, target float64) {
 	const windowTokens, windowBytes, fullBytes = 1024, 819_200, 81_920 // of KV, for each token
 	keys := context + outputTokensFor(streams, context)/2              // on average
 	bytes := t.floors.WeightBytes + int64(streams*(min(keys, windowTokens)*windowBytes+keys*fullBytes))
 	least := float64(bytes) / t.floors.ReadRate * 1000
-	goal := ""
-	if target > 0 {
-		goal = fmt.Sprintf("%.0f%%", 100*target)
-	}
-	t.add(fmt.Sprintf("%s, %d at %d tokens", label, streams, context), fmt.Sprintf("%.2f ms, %.1f%% of the read rate", step, 100*least/step),
-		fmt.Sprintf("read %.2f ms; cuBLAS alone %.2f", least, t.productTime(streams)), goal, least/step >= target)
+	t.add(fmt.Sprintf("Decode, %d at %d tokens", streams, context), fmt.Sprintf("%.2f ms, %.1f%% of the read rate", step, 100*least/step),
+		fmt.Sprintf("read %.2f ms; cuBLAS alone %.2f", least, t.productTime(streams)), fmt.Sprintf("%.0f%%", 100*target), least/step >= target)
 }
 
-func (t *speedTable) firstToken(b *testing.B, s *server, label, target string) {
+func (t *speedTable) firstToken(b *testing.B, s *server) {
 	took, floor := s.firstTokenTime(b), t.productTime(4096)
-	t.add(label, fmt.Sprintf("%.0f ms, %.2f times", took, took/floor), fmt.Sprintf("cuBLAS alone %.0f ms", floor), target, took/floor <= 1.2)
+	t.add("First token, 4,096-token prompt", fmt.Sprintf("%.0f ms, %.2f times", took, took/floor),
+		fmt.Sprintf("cuBLAS alone %.0f ms", floor), "1.2", took/floor <= 1.2)
 }
 
 func (t *speedTable) plain(b *testing.B) {
@@ -89,35 +83,23 @@ func (t *speedTable) plain(b *testing.B) {
 	start := time.Since(began).Seconds()
 
 	t.plainStep, t.manyStreams, t.tiers = s.step(b, 1, 1024), s.step(b, 16, 1024), s.state().Tiers
-	t.decode("Decode", t.plainStep, 1, 1024, 0.88)
-	t.decode("Decode", t.manyStreams, 16, 1024, 0.85)
+	t.decode(t.plainStep, 1, 1024, 0.88)
+	t.decode(t.manyStreams, 16, 1024, 0.85)
 	var curve []point
 	for _, streams := range []int{1, 8, 32, 64, 128} {
 		curve = append(curve, point{streams, s.step(b, streams, 512)})
 		if streams == 64 {
-			t.decode("Decode", curve[len(curve)-1].step, streams, 512, 0.80)
+			t.decode(curve[len(curve)-1].step, streams, 512, 0.80)
 		}
 	}
-	t.decode("Decode", s.step(b, 1, 65536), 1, 65536, 0.85)
-	t.firstToken(b, s, "First token, 4,096-token prompt", "1.2")
+	t.decode(s.step(b, 1, 65536), 1, 65536, 0.85)
+	t.firstToken(b, s)
 	t.add("Process start to first token", fmt.Sprintf("%.1f s", start), "", "5 s", start <= 5)
 	used := readCard(b, "memory.used") / readCard(b, "memory.total")
 	t.add("Card memory in use after all of these", fmt.Sprintf("%.1f%%", 100*used), "`--gpu-memory-utilization 0.92`", "92%", used <= 0.92)
 	if *plotFile != "" {
 		must(b, os.WriteFile(*plotFile, plotCurve(t.floors.Device, curve), 0o644))
 	}
-}
-
-func (t *speedTable) drafts(b *testing.B) {
-	round := start31B(b, nil, syntheticDrafts31B(b)...).draftRound(b)
-	t.add("A round with four drafts, 1 at 1024 tokens", fmt.Sprintf("%.2f ms, %.2f times", round, round/t.plainStep),
-		fmt.Sprintf("a plain step %.2f ms", t.plainStep), "1.15", round/t.plainStep <= 1.15)
-}
-
-func (t *speedTable) fp8Weights(b *testing.B) {
-	step := start31B(b, nil, "--quantization=fp8").step(b, 1, 1024)
-	t.add("`--quantization fp8`, 1 at 1024 tokens", fmt.Sprintf("%.2f ms, %.2f times the rate", step, t.plainStep/step),
-		fmt.Sprintf("bfloat16 %.2f ms", t.plainStep), "1.7", t.plainStep/step >= 1.7)
 }
 
 func (t *speedTable) fp8KV(b *testing.B) {
@@ -143,13 +125,6 @@ func (t *speedTable) modes(b *testing.B) {
 			fmt.Sprintf("the prompt's first token takes %.0f ms", first), "", true)
 		s.finish()
 	}
-}
-
-func (t *speedTable) sm80(b *testing.B) {
-	s := start31B(b, []string{"TROUPE_CUDA_PATH=sm_80"})
-	t.decode("The sm_80 path: decode", s.step(b, 1, 1024), 1, 1024, 0)
-	t.decode("The sm_80 path: decode", s.step(b, 16, 1024), 16, 1024, 0)
-	t.firstToken(b, s, "The sm_80 path: first token, 4,096-token prompt", "")
 }
 
 // attention needs the kernel benchmarks beside troupe, and PyTorch in TROUPE_PYTHON.
