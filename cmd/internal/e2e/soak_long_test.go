@@ -26,7 +26,7 @@ const (
 	shortSoakFaults = 20
 	soakClients     = 8
 	// levelFaults is the fewest faults over which memory is judged. Before that the
-	// front's bounded histories and its cache of grammars are still filling.
+	// front's bounded histories are still filling.
 	levelFaults = 1000
 	// hangsOneIn makes stopped children rare, since each takes a timeout to notice.
 	hangsOneIn = 40
@@ -49,6 +49,9 @@ func TestSoak(t *testing.T) {
 	plain := startModel(t, miniModel, nil, append(parserFlags, "--no-enable-prefix-caching", noAsync, ranks(2))...)
 	k := &soak{server: s, requests: requests, want: plain.chatAll(requests)}
 	s.chatAll(requests)
+	if faults >= levelFaults {
+		s.fillGrammarCache()
+	}
 	idle := s.idleLevels()
 
 	began := time.Now()
@@ -272,6 +275,16 @@ func (s *server) sampleMemory() memorySample {
 	return memorySample{
 		heapGoal: s.metric("go_memstats_next_gc_bytes") / mebibyte,
 		resident: s.metric("process_resident_memory_bytes") / mebibyte,
+	}
+}
+
+// fillGrammarCache sends more grammars than the cache holds. The traffic alone takes
+// over ten minutes to fill it, which would look like a leak.
+func (s *server) fillGrammarCache() {
+	const grammars = 16 // Each takes over 4 MiB, and the cache has 48.
+	kind := thousandTools()
+	for i := range grammars {
+		s.expectOK(kind.route, kind.request(1_000_000+i))
 	}
 }
 
