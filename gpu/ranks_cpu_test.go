@@ -20,6 +20,6 @@ func TestEightRanksMatchTransformers(t *testing.T) {
 // has fewer query heads than the target.
 func TestDrafterOverSharedKVMatchesTransformers(t *testing.T) {
 	folders := generated(t, testmodel.SmallE2B)
-	j := job{Model: folders.Model, Drafter: folders.Drafter, Drafts: 4, Tokens: randomTokens(1, 70), Positions: []int{40, 69}}
+	j := job{Model: folders.Model, Drafter: folders.Drafter, Drafts: 4, Tokens: randomTokens(1, 70), Positions: []int{40, 69}, onlyOnCPU: true}
 	matchCommitted(t, "small-e2b-assistant", j, 1, 4)
 }

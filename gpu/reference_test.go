@@ -28,6 +28,8 @@ type job struct {
 	Positions []int `json:"positions"`
 	// Drafts follow the last token.
 	Drafts int `json:"drafts"`
+	// onlyOnCPU is set if no GPU runs the job, so that its drafts may be near ties.
+	onlyOnCPU bool
 
 	ImageStart  int    `json:"image_start"`
 	ImageTokens int    `json:"image_tokens"`
@@ -173,7 +175,7 @@ func matchCommitted(t *testing.T, name string, j job, rankCounts ...int) {
 		for name, want := range committed {
 			want.check(t, name, thin(got[name]))
 		}
-		if inFloat32 && j.Drafts > 0 {
+		if inFloat32 && j.Drafts > 0 && !j.onlyOnCPU {
 			j.expectClearDrafts(t, got["drafts"], committed["drafts"].BFloat16Error)
 		}
 	}
