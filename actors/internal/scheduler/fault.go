@@ -25,6 +25,10 @@ func (m *Machine) disarm(target messages.FaultTarget) bool {
 	return armed
 }
 
+// faultWaitsForSteps reports whether an armed fault needs the steps in flight to end first.
+// A hold that is lost under a step would also cost its block, and so the request's whole prefix.
+func (m *Machine) faultWaitsForSteps() bool { return m.armed[messages.FaultInvariant] }
+
 // injectInto causes the armed faults, and those that a planned step's requests bring.
 func (m *Machine) injectInto(step *messages.Step, shares []share) {
 	for i, s := range shares {

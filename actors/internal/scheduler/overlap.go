@@ -17,7 +17,7 @@ import (
 
 // mayOverlap reports whether a second step may be planned now.
 func (m *Machine) mayOverlap() bool {
-	return m.cache.Overlap && m.State == tracing.Stepping && !m.inFlight[0].exclusive && !m.canaryWanted
+	return m.cache.Overlap && m.State == tracing.Stepping && !m.inFlight[0].exclusive && !m.canaryWanted && !m.faultWaitsForSteps()
 }
 
 // isLong reports whether a step takes so long that the next plan should wait for its end.
