@@ -59,6 +59,9 @@ func BenchmarkSmallCard31B(b *testing.B) {
 		conversationTokens = 16_000
 	)
 	before := readCard(b, "memory.used")
+	if before > 1024 {
+		b.Fatalf("another process has %v MiB of the card, which this benchmark needs to itself", before)
+	}
 	s := start31B(b, nil, quantizedAs(int4Config(true)), "--language-model-only", "--kv-cache-dtype=fp8", "--max-model-len=16384",
 		fmt.Sprint("--gpu-memory-utilization=", mostMiB/readCard(b, "memory.total")))
 	answer := s.bench(b, 1, 1, conversationTokens, 64)
