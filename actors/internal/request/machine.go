@@ -113,16 +113,46 @@ type requestState struct {
 	// out collects the records and effects of the transition that is running.
 	out *machine.Out
 
-	// output has every token produced so far.
-	output []int32
-	// stop matches the stop strings after [requestState.output]. It may be nil.
-	stop messages.StopRule
-	// constraint is the grammar's state after [requestState.output]. It may be nil.
-	constraint messages.Constraint
+	progress
+
 	// drafts are the last step's guesses at the next tokens.
 	drafts []int32
 	// usableDrafts counts the first of them that could become output.
 	usableDrafts int
+
+	// submitted is set while the scheduler of the request's epoch knows it.
+	submitted bool
+	// leaving is set from a [mail.Leave] until its answer.
+	leaving bool
+	// ending is nil until the request has ended. It is empty once the request has left for
+	// another engine.
+	ending *messages.Ending
+
+	// progressReported is set if the supervisor has been told of an advance since the
+	// last restart.
+	progressReported bool
+	// ranHere is set from its first admission on this engine.
+	ranHere bool
+
+	// model is from the last Begin.
+	model messages.Hash
+
+	// mayReadCache is set if the scheduler may give it a prefix from the cache.
+	mayReadCache bool
+	// foundPrefix is set if its last admission read from the cache.
+	foundPrefix bool
+	// culprit is set if it ends for what it does to the engine or the model.
+	culprit bool
+}
+
+// progress is the part of a request's state that names no engine, and so moves with it.
+type progress struct {
+	// output has every token produced so far.
+	output []int32
+	// stop matches the stop strings after [progress.output]. It may be nil.
+	stop messages.StopRule
+	// constraint is the grammar's state after [progress.output]. It may be nil.
+	constraint messages.Constraint
 	// read counts the tokens that have reached the client.
 	read int
 	// awaitsCredit is set while the client is too far behind, whatever else is happening to
@@ -133,38 +163,15 @@ type requestState struct {
 	cachedTokens int
 	// admitted is set from the first admission on.
 	admitted bool
-	// submitted is set while the scheduler of the request's epoch knows it.
-	submitted bool
-	// leaving is set from a [mail.Leave] until its answer.
-	leaving bool
-	// ending is nil until the request has ended. It is empty once the request has left for
-	// another engine.
-	ending *messages.Ending
-
 	// steps counts the steps that have computed some of the request.
 	steps int
 	// furthest is the most positions ever computed. Passing it is advancing.
 	furthest int
-	// progressReported is set if the supervisor has been told of an advance since the
-	// last restart.
-	progressReported bool
-
-	// ranHere is set from its first admission on this engine.
-	ranHere bool
 	// fruitlessMoves counts the engines on which it has run since it last got further, and
 	// that it then had to leave.
 	fruitlessMoves int
 
-	// model is from the last Begin.
-	model messages.Hash
-
 	suspicion
-	// mayReadCache is set if the scheduler may give it a prefix from the cache.
-	mayReadCache bool
-	// foundPrefix is set if its last admission read from the cache.
-	foundPrefix bool
-	// culprit is set if it ends for what it does to the engine or the model.
-	culprit bool
 }
 
 // New returns a request that has not yet arrived.
@@ -173,11 +180,12 @@ func New(config Config) *Machine {
 		config.Prompt = &shared.Prompt{Number: config.Number, Reply: config.Number}
 	}
 	m := &Machine{requestState{
-		Life:   machine.Life{Table: Table, ID: config.Number, State: tracing.New},
-		Config: &config, stop: config.Request.Stop, constraint: config.Request.Constraint,
+		Life:     machine.Life{Table: Table, ID: config.Number, State: tracing.New},
+		Config:   &config,
+		progress: progress{stop: config.Request.Stop, constraint: config.Request.Constraint},
 	}}
 	if config.Handover != nil {
-		m.state.takeOver(config.Handover)
+		m.state.progress = config.Handover.progress
 	}
 	return m
 }

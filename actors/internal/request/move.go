@@ -18,49 +18,17 @@ const (
 	movesBeforeFailing = 2
 )
 
-// Handover is what a request takes to another engine: all that does not name this one.
-// Its fields are as in [requestState].
-type Handover struct {
-	output         []int32
-	stop           messages.StopRule
-	constraint     messages.Constraint
-	read           int
-	awaitsCredit   bool
-	cachedTokens   int
-	admitted       bool
-	steps          int
-	furthest       int
-	suspicion      suspicion
-	fruitlessMoves int
-}
+// Handover is what a request takes to another engine.
+type Handover struct{ progress progress }
 
 // Handover returns that of a request that is Moving.
 func (m *Machine) Handover() *Handover {
-	s := &m.state
-	h := &Handover{
-		output: slices.Clip(s.output), stop: s.stop, constraint: s.constraint, read: s.read, awaitsCredit: s.awaitsCredit,
-		cachedTokens: s.cachedTokens, admitted: s.admitted, steps: s.steps, furthest: s.furthest,
-		suspicion: s.suspicion, fruitlessMoves: s.fruitlessMoves,
-	}
+	taken := m.state.progress
+	taken.output = slices.Clip(taken.output)
 	// Only a canary of the engine on which it failed can convict it. It keeps its strikes,
 	// so the next engine accuses it after one more fault.
-	h.suspicion.accusation = ""
-	return h
-}
-
-// takeOver goes on from where another actor left the request.
-func (t *requestState) takeOver(h *Handover) {
-	t.output = h.output
-	t.stop = h.stop
-	t.constraint = h.constraint
-	t.read = h.read
-	t.awaitsCredit = h.awaitsCredit
-	t.cachedTokens = h.cachedTokens
-	t.admitted = h.admitted
-	t.steps = h.steps
-	t.furthest = h.furthest
-	t.suspicion = h.suspicion
-	t.fruitlessMoves = h.fruitlessMoves
+	taken.accusation = ""
+	return &Handover{taken}
 }
 
 // move leaves for another engine. For this one, that is the request's ending.
