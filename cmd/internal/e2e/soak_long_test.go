@@ -50,7 +50,7 @@ func TestSoak(t *testing.T) {
 	k := &soak{server: s, requests: requests, want: plain.chatAll(requests)}
 	s.chatAll(requests)
 	if faults >= levelFaults {
-		s.fillGrammarCache()
+		s.fillCaches()
 	}
 	idle := s.idleLevels()
 
@@ -278,12 +278,16 @@ func (s *server) sampleMemory() memorySample {
 	}
 }
 
-// fillGrammarCache sends more grammars than the cache holds. The traffic alone takes
-// over ten minutes to fill it, which would look like a leak.
-func (s *server) fillGrammarCache() {
-	const grammars = 16 // Each takes over 4 MiB, and the cache has 48.
-	kind := thousandTools()
-	for i := range grammars {
+// fillCaches sends more grammars and images than the front's caches hold, at 48 MiB
+// each. The traffic alone takes over ten minutes to fill them, which would look like a leak.
+func (s *server) fillCaches() {
+	s.sendUnseen(thousandTools(), 16) // Each takes over 4 MiB.
+	s.sendUnseen(smallImages(), 128)  // Each takes over 0.4 MiB once it is resized.
+}
+
+// sendUnseen sends that many requests of a kind, with numbers that the traffic never reaches.
+func (s *server) sendUnseen(kind traffic, count int) {
+	for i := range count {
 		s.expectOK(kind.route, kind.request(1_000_000+i))
 	}
 }
