@@ -35,9 +35,12 @@ static CUresult launch(CUfunction function, CUstream stream, shape s, const void
 	return cuLaunchKernelEx(&config, function, parameters, NULL);
 }
 
-// argumentBytes gives zero before CUDA 12.4, whose drivers lack the call.
-static CUresult argumentBytes(CUfunction function, size_t *bytes) {
-	CUresult (*info)(CUfunction, size_t, size_t *, size_t *) = dlsym(RTLD_DEFAULT, "cuFuncGetParamInfo");
+typedef CUresult (*parameterInfo)(CUfunction, size_t, size_t *, size_t *);
+
+static parameterInfo findParameterInfo() { return dlsym(RTLD_DEFAULT, "cuFuncGetParamInfo"); }
+
+// argumentBytes gives zero without info.
+static CUresult argumentBytes(parameterInfo info, CUfunction function, size_t *bytes) {
 	size_t offset;
 	*bytes = 0;
 	return info ? info(function, 0, &offset, bytes) : CUDA_SUCCESS;
@@ -55,6 +58,10 @@ import (
 //
 //go:embed images/*.fatbin
 var images embed.FS
+
+// parameterInfo is nil before CUDA 12.4, whose drivers lack the call. It is looked up as the
+// process starts. A later lookup would wait for cuBLAS to load, and delay a new worker.
+var parameterInfo = C.findParameterInfo()
 
 // Grid counts blocks. Y and Z may be left zero for one. With X zero nothing runs.
 type Grid struct{ X, Y, Z int }
@@ -143,7 +150,7 @@ func (d *Device) function(module, name string) (*function, error) {
 		result = C.cuFuncSetAttribute(handle, C.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, C.CU_SHAREDMEM_CARVEOUT_MAX_SHARED)
 	}
 	if result == 0 {
-		result = C.argumentBytes(handle, &bytes)
+		result = C.argumentBytes(parameterInfo, handle, &bytes)
 	}
 	if err := check(result); err != nil {
 		return nil, fmt.Errorf("find the kernel in %s.cu: %w", module, err)
