@@ -100,7 +100,8 @@ struct Copier {
 
 #else
 
-// Copies with cp.async, a chunk at a time.
+// Copies with cp.async, a chunk at a time. The weights get no cache policy: with one, CUDA 12.9
+// assembles these loops to an instruction that an H200 refuses as illegal.
 template <class S>
 struct Copier {
   // A step with few weights is small beside the work of finding its addresses, so there the
