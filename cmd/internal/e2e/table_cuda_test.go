@@ -134,7 +134,7 @@ func (t *speedTable) attention(b *testing.B) {
 		b.Skip("TROUPE_PYTHON does not name a Python with PyTorch")
 	}
 	b.ReportMetric(0, "ns/op")
-	ours := runProgram(b, filepath.Join(filepath.Dir(binary), "kernelbench.test"), "-test.bench=Prefill//BF16/1x16384", "-test.benchtime=1x")
+	ours := runProgram(b, filepath.Join(filepath.Dir(binary), "kernelbench.test"), "-test.bench=Prefill/^31B$//BF16/1x16384", "-test.benchtime=1x")
 	theirs := runProgram(b, python, filepath.Join(root, "gpu/internal/cuda/kernelbench/testdata/torch_attention.py"))
 	for _, layer := range []struct {
 		kind, label string
