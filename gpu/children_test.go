@@ -88,6 +88,31 @@ func TestKeeperRefusesWhatCannotFit(t *testing.T) {
 	}
 }
 
+// A quantized checkpoint refuses --quantization fp8, so that must not be the advice.
+func TestOnlyAPlainModelThatDoesNotFitIsToldToQuantize(t *testing.T) {
+	const awq = `"quantization_config": {"quant_method": "awq"}, `
+	for _, c := range []struct {
+		settings string
+		flag     messages.DType
+		advised  bool
+	}{{"", "", true}, {"", "fp8", false}, {awq, "", false}} {
+		large := generated(t, testmodel.Gemma31B).Model
+		config := filepath.Join(large, "config.json")
+		rewrite(t, config, `"num_hidden_layers": 60`, `"num_hidden_layers": 1020`)
+		rewrite(t, config, `"text_config"`, c.settings+`"text_config"`)
+		setup, keeper := setupFor(large, 1), spawn(t)
+		setup.DummyWeights = true
+		setup.KVBytes = 0
+		setup.AvailableBytes = 1 << 30
+		setup.Quantization = c.flag
+		keeper.send(&messages.StartKeeper{Setup: setup})
+		failure, _ := await[*messages.Failure](keeper)
+		if !strings.Contains(failure.Cause, "does not fit") || strings.Contains(failure.Cause, "--quantization fp8") != c.advised {
+			t.Errorf("%+v: got %q", c, failure.Cause)
+		}
+	}
+}
+
 func TestNonFiniteLogitsMarkOnlyTheirRow(t *testing.T) {
 	dir := generated(t, testmodel.SmallLlama).Model
 	path := filepath.Join(dir, "model.safetensors")

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"troupe/gpu/internal/ops"
+	"troupe/gpu/internal/quant"
 	"troupe/messages"
 )
 
@@ -81,8 +82,8 @@ func (n needs) poolBytes(setup messages.Setup, budget int64) (int64, error) {
 			setup.KVBytes, messages.BlockTokens, least)
 	case left < least:
 		return 0, fmt.Errorf("the model does not fit: a rank needs %s for weights, %s for a step and more for KV, "+
-			"but --gpu-memory-utilization %g leaves it %s; raise that or --tensor-parallel-size, or pass --quantization fp8%s",
-			gibibytes(n.weightBytes), gibibytes(n.workerBytes), setup.MemoryShare, gibibytes(max(0, budget)), orFewerEngines(setup))
+			"but --gpu-memory-utilization %g leaves it %s; raise that or --tensor-parallel-size%s%s",
+			gibibytes(n.weightBytes), gibibytes(n.workerBytes), setup.MemoryShare, gibibytes(max(0, budget)), orQuantize(setup), orFewerEngines(setup))
 	}
 	return left, nil
 }
@@ -93,7 +94,7 @@ func (n needs) checkHost(setup messages.Setup, available int64, onCard bool) err
 		weightBytes := n.weightBytes * int64(setup.AllRanks())
 		if weightBytes+n.leastPoolBytes()*int64(setup.AllRanks()) > available {
 			return fmt.Errorf("the model does not fit: its weights take %s and KV needs more, but this machine or its cgroup has %s of memory available; "+
-				"use a GPU or a smaller model, or pass --quantization fp8%s", gibibytes(weightBytes), gibibytes(available), orFewerEngines(setup))
+				"use a GPU or a smaller model%s%s", gibibytes(weightBytes), gibibytes(available), orQuantize(setup), orFewerEngines(setup))
 		}
 		available -= weightBytes
 		if fits := available / int64(setup.AllRanks()); setup.KVBytes > fits {
@@ -107,6 +108,14 @@ func (n needs) checkHost(setup messages.Setup, available int64, onCard bool) err
 			gibibytes(setup.HostBytes), gibibytes(fits))
 	}
 	return nil
+}
+
+// orQuantize returns one more fix for a model that does not fit, or "" if its weights are quantized already.
+func orQuantize(setup messages.Setup) string {
+	if quant.Used(setup) {
+		return ""
+	}
+	return ", or pass --quantization fp8"
 }
 
 // orFewerEngines returns one more fix for a model that does not fit, or "" if there is one engine.
