@@ -96,11 +96,14 @@ def report(rates: dict[str, dict[Work, list[float]]]) -> None:
     print("| Tokens a second |", " | ".join(work.name for work in WORK), "|")
     print("|---" * (1 + len(WORK)) + "|")
     for name, row in medians.items():
-        print(f"| {name} |", " | ".join(f"{rate:.0f}" for rate in row), "|")
+        print(f"| {name} |", " | ".join(f"{rate:.1f}" for rate in row), "|")
     ours = next(iter(medians.values()))
     theirs = [row for name, row in medians.items() if name.startswith("llama.cpp")]
     ratios = (rate / max(others) for rate, *others in zip(ours, *theirs, strict=True))
     print("| troupe over llama.cpp's best |", " | ".join(f"{r:.2f}" for r in ratios), "|")
+    if "troupe int4" in medians:
+        gains = (rate / plain for rate, plain in zip(ours, medians["troupe BF16"], strict=True))
+        print("| troupe int4 over BF16 |", " | ".join(f"{gain:.2f}" for gain in gains), "|")
 
 
 def main() -> None:
