@@ -77,18 +77,23 @@ func TestExtraBodyJoinsAndReplacesFields(t *testing.T) {
 	server := httptest.NewServer(routes)
 	defer server.Close()
 
-	options := Defaults()
-	args := []string{"--model=m", "--num-prompts=1", "--base-url", server.URL, "--extra-body", `{"top_k": 3, "ignore_eos": false}`}
-	if _, err := options.Command().Parse(args); err != nil {
-		t.Fatal(err)
-	}
-	if err := options.Run(t.Context(), "", io.Discard, slog.New(slog.DiscardHandler)); err != nil {
-		t.Fatal(err)
-	}
-	body := string(<-bodies)
-	for _, field := range []string{`"top_k":3`, `"ignore_eos":false`, `"model":"m"`, `"stream":true`} {
-		if !strings.Contains(body, field) {
-			t.Errorf("want %s in %s", field, body)
+	for extra, want := range map[string][]string{
+		`{"top_k": 3, "ignore_eos": false}`: {`"top_k":3`, `"ignore_eos":false`, `"model":"m"`, `"stream":true`},
+		`null`:                              {`"ignore_eos":true`, `"model":"m"`, `"stream":true`},
+	} {
+		options := Defaults()
+		args := []string{"--model=m", "--num-prompts=1", "--base-url", server.URL, "--extra-body", extra}
+		if _, err := options.Command().Parse(args); err != nil {
+			t.Fatal(err)
+		}
+		if err := options.Run(t.Context(), "", io.Discard, slog.New(slog.DiscardHandler)); err != nil {
+			t.Fatal(err)
+		}
+		body := string(<-bodies)
+		for _, field := range want {
+			if !strings.Contains(body, field) {
+				t.Errorf("with %s, want %s in %s", extra, field, body)
+			}
 		}
 	}
 }

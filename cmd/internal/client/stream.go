@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"time"
 )
 
@@ -95,10 +96,11 @@ func (r Request) body() ([]byte, error) {
 	if err != nil || len(r.Extra) == 0 {
 		return own, err
 	}
-	var fields map[string]json.RawMessage
-	if err := errors.Join(json.Unmarshal(own, &fields), json.Unmarshal(r.Extra, &fields)); err != nil {
+	var fields, extra map[string]json.RawMessage
+	if err := errors.Join(json.Unmarshal(own, &fields), json.Unmarshal(r.Extra, &extra)); err != nil {
 		return nil, err
 	}
+	maps.Copy(fields, extra)
 	return json.Marshal(fields)
 }
 
