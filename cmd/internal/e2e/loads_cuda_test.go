@@ -3,8 +3,13 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
+
+	"github.com/tidwall/gjson"
 
 	"troupe/gpu/testmodel"
 )
@@ -28,17 +33,30 @@ const recordsSchema = `{"type": "array", "minItems": 50, "items": {"type": "obje
 	"required": ["name", "count", "kind"], "properties": {"name": {"type": "string", "maxLength": 24},
 	"count": {"type": "integer", "minimum": 0, "maximum": 9999}, "kind": {"enum": ["fruit", "tool", "book"]}}}}`
 
+const recordsFormat = `{"type": "json_schema", "json_schema": {"name": "records", "schema": ` + recordsSchema + `}}`
+
 func steps(streams, context, outputTokens int) timedLoad {
 	return timedLoad{fmt.Sprintf("%dx%d", streams, context), "ms/token", func(b *testing.B, s *server) float64 {
-		return s.bench(b, streams, streams, context, outputTokens, greedy).Gap
+		return s.tokenTime(b, streams, context, outputTokens)
 	}}
 }
 
 func stepsWithSchema(streams, context, outputTokens int) timedLoad {
-	const format = `--extra-body={"response_format": {"type": "json_schema", "json_schema": {"name": "records", "schema": ` + recordsSchema + `}}}`
 	return timedLoad{fmt.Sprintf("%dx%d_schema", streams, context), "ms/token", func(b *testing.B, s *server) float64 {
-		return s.bench(b, streams, streams, context, outputTokens, greedy, format).Gap
+		milliseconds := s.tokenTime(b, streams, context, outputTokens, `--extra-body={"response_format": `+recordsFormat+`}`)
+		s.expectRecords(b)
+		return milliseconds
 	}}
+}
+
+// expectRecords fails if the server ignores [recordsFormat], which troupe bench serve would not notice.
+func (s *server) expectRecords(b *testing.B) {
+	request := body{"prompt": "List them.", "max_tokens": 8, "temperature": 0, "response_format": json.RawMessage(recordsFormat)}
+	_, text, err := s.send(http.MethodPost, "/v1/completions", request.String())
+	must(b, err)
+	if !strings.HasPrefix(strings.TrimSpace(gjson.Get(text, "choices.0.text").Str), "[") {
+		b.Errorf("the answer does not begin an array: %s", text)
+	}
 }
 
 func draftedSteps(streams int) timedLoad {

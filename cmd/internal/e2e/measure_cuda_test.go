@@ -26,17 +26,22 @@ func runProgram(b *testing.B, program string, args ...string) []byte {
 
 // served is part of what troupe bench serve saves, with times in milliseconds.
 type served struct {
-	FirstToken  float64 `json:"median_ttft_ms"`
-	Gap         float64 `json:"median_itl_ms"`
-	Whole       float64 `json:"median_e2el_ms"`
-	Throughput  float64 `json:"output_throughput"`
-	Rounds      float64 `json:"spec_decode_num_drafts"`
-	Drafted     float64 `json:"spec_decode_draft_tokens"`
-	RoundTokens float64 `json:"spec_decode_acceptance_length"`
-	Cached      float64 `json:"cached_prompt_tokens"`
-	Preemptions float64 `json:"preemptions"`
+	PromptTokens int     `json:"total_input_tokens"`            // of all requests
+	OutputTokens int     `json:"total_output_tokens"`           // of all requests
+	FirstToken   float64 `json:"median_ttft_ms"`                // from sending a request
+	Gap          float64 `json:"median_itl_ms"`                 // between two chunks of a stream
+	MeanGap      float64 `json:"mean_itl_ms"`                   // between two chunks, with every stall
+	MeanToken    float64 `json:"mean_tpot_ms"`                  // for a token after the first, with every stall
+	Whole        float64 `json:"median_e2el_ms"`                // of a request
+	Throughput   float64 `json:"output_throughput"`             // in tokens a second
+	Rounds       float64 `json:"spec_decode_num_drafts"`        // of all streams
+	Drafted      float64 `json:"spec_decode_draft_tokens"`      // in all rounds
+	RoundTokens  float64 `json:"spec_decode_acceptance_length"` // that a round gave, on average
+	Cached       float64 `json:"cached_prompt_tokens"`          // of all requests
+	Preemptions  float64 `json:"preemptions"`                   // during the run
 }
 
+// bench runs troupe bench serve, and fails unless the server did all the work that was asked for.
 func (s *server) bench(b *testing.B, prompts, streams, inputTokens, outputTokens int, flags ...string) (result served) {
 	path := filepath.Join(b.TempDir(), "result.json")
 	args := []string{
@@ -47,8 +52,12 @@ func (s *server) bench(b *testing.B, prompts, streams, inputTokens, outputTokens
 	runProgram(b, binary, append(args, flags...)...)
 	data, err := os.ReadFile(path)
 	must(b, err)
+	must(b, json.Unmarshal(data, &result))
+	if result.PromptTokens != prompts*inputTokens || result.OutputTokens != prompts*outputTokens {
+		b.Fatalf("%d requests of %d tokens in and %d out came to %d and %d", prompts, inputTokens, outputTokens, result.PromptTokens, result.OutputTokens)
+	}
 	// Random prompts share no block, except by a chance too small to meet.
-	if must(b, json.Unmarshal(data, &result)); result.Cached > 0 || result.Preemptions > 0 {
+	if result.Cached > 0 || result.Preemptions > 0 {
 		b.Fatalf("the run had %v cached tokens and %v preemptions", result.Cached, result.Preemptions)
 	}
 	return result
@@ -85,11 +94,26 @@ func outputTokensFor(streams, context int) int {
 // greedy is the flag of troupe bench serve for requests that any server samples in the same way.
 const greedy = "--temperature=0"
 
+// tokenTime returns the median milliseconds between tokens. That leaves out the steps with other
+// streams' prompts, and any that a late mask costs, so it also reports the mean, which has them all.
+func (s *server) tokenTime(b *testing.B, streams, context, outputTokens int, flags ...string) float64 {
+	r := s.bench(b, streams, streams, context, outputTokens, append(flags, greedy)...)
+	b.ReportMetric(r.MeanToken, "mean_ms/token")
+	return r.Gap
+}
+
 // draftedTokenTime returns the milliseconds for a token with synthetic drafts. It divides a round by the
 // tokens that so many drafts are expected to give, since the luck of a short run varies by 5%.
 func (s *server) draftedTokenTime(b *testing.B, streams int) float64 {
 	r := s.bench(b, streams, streams, 1024, 400, greedy)
-	drafts := r.Drafted / r.Rounds
+	drafts := r.Drafted / max(r.Rounds, 1)
+	if drafts < 3.8 { // A stream's last rounds have fewer.
+		b.Fatalf("a round had %.2f drafts, want four", drafts)
+	}
+	// A gap is a round only if a chunk holds all of a round's tokens.
+	if chunkTokens := r.MeanGap / r.MeanToken; chunkTokens < 0.8*r.RoundTokens {
+		b.Fatalf("a chunk had %.2f tokens, and a round %.2f", chunkTokens, r.RoundTokens)
+	}
 	expected := (1 - math.Pow(syntheticAcceptance, drafts+1)) / (1 - syntheticAcceptance)
 	b.Logf("%d streams: a round takes %.2f ms and gave %.2f tokens of %.2f drafts", streams, r.Gap, r.RoundTokens, drafts)
 	if math.Abs(r.RoundTokens/expected-1) > 0.15 {
