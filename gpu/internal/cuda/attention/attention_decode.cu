@@ -1,12 +1,13 @@
 // Attention for a few rows a sequence, which is bound by memory: tiles of up to 16 pairs.
+// work.cuh says what pairs, tiles and splits are, and order.cuh what steps, chains and segments are.
 //
-// A block stays on its multiprocessor and takes one job after another, so that its copies
+// A thread block stays on its multiprocessor and takes one job after another, so that its copies
 // never pause. Its warps are a pipeline, joined by rings in shared memory (decode.cuh):
 //
 //   - The planner claims the next job, looks up its pages and fetches its queries. Copiers
 //     fetch a step's keys, and others its values (decode_fetch.cuh).
-//   - Each scorer multiplies 16 keys by the queries, and the weigher turns a step's scores
-//     into weights (decode_score.cuh).
+//   - Each scorer multiplies 16 keys by the queries, over one chain of the head. The weigher
+//     turns a step's scores into weights (decode_score.cuh).
 //   - Each adder weighs one slice of the values, and stores that of the result (decode_add.cuh).
 //
 // Keys and values are the rows of the matrix instructions, and pairs the columns. With up to

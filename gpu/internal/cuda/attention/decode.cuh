@@ -6,7 +6,8 @@
 
 // A Cursor in one of several rings that a block opens together.
 struct Link : Cursor {
-  // Has one warp set the barriers up, which it does one at a time. A barrier of the whole block must follow.
+  // The lanes of one warp set up a barrier each. A slot is filled after filling_arrivals, and empty
+  // once emptying_warps have given it back. A __syncthreads must follow.
   INLINE void prepare(int warp, int filling_arrivals, int emptying_warps) const {
     const int barrier = threadIdx.x % 32;
     if (threadIdx.x / 32 != warp || barrier >= 2 * slots) return;
@@ -42,9 +43,9 @@ struct BlockLayout {
 // A tile, or a split of it, for one KV head.
 template <int STEP>
 struct Job {
-  Tile tile;  // No pairs means that the block has no more jobs.
-  Walk<STEP> walk;
-  OldKeys old;
+  Tile tile;        // No pairs means that the thread block has no more jobs.
+  Walk<STEP> walk;  // The steps of keys that it reads.
+  OldKeys old;      // Which of those keys can be copied before the earlier kernels have ended.
   int kv_head;
 };
 
@@ -52,8 +53,8 @@ struct Job {
 template <int STEP>
 struct Plan {
   Job<STEP> job;
-  Weigher weighers[8];          // For each row of a fragment.
-  Finder::Entries entries[32];  // For each lane.
+  Weigher weighers[8];          // The keys that pairs g and g + 8 see, for each row g of a fragment.
+  Finder::Entries entries[32];  // Each lane's first entries of the page table.
 };
 
 // One lane's part of a plan.
@@ -68,6 +69,7 @@ template <int HEAD_DIM_, bool FP8_, int GROUPS_>
 struct DecodeShape {
   static constexpr int HEAD_DIM = HEAD_DIM_, GROUPS = GROUPS_, PAIRS = 8 * GROUPS;
   static constexpr bool FP8 = FP8_;
+  // A step has STEP keys, which lie in so many BLOCKS of the pool.
   static constexpr int STEP = step_keys(HEAD_DIM), BLOCKS = STEP / BLOCK_TOKENS;
   static constexpr int CHAINS = HEAD_DIM == 512 ? 2 : 1, CHAIN_DIM = HEAD_DIM / CHAINS;
   static constexpr int ELEMENT_BYTES = FP8 ? 1 : 2, ROW_BYTES = HEAD_DIM * ELEMENT_BYTES;
@@ -83,6 +85,7 @@ struct DecodeShape {
 // A step's weights, against the running peak of their segment.
 template <class Shape>
 struct alignas(16) StepWeights {
+  // The weights in 16 bits, as each lane's part of the B operand for 16 values.
   uint2 fragments[Shape::GROUPS][Shape::BLOCKS][32];
   // For each pair: the factor for the weighted values so far, and the segment's tally with this step.
   float earlier[Shape::PAIRS], peak[Shape::PAIRS], lane_sums[Shape::PAIRS][4];

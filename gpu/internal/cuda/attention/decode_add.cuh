@@ -3,6 +3,7 @@
 
 #include "decode.cuh"
 
+// A warp that adds up the weighted values for one slice of the head, and stores that slice.
 template <class Shape>
 struct Adder {
   static constexpr int HEAD_DIM = Shape::HEAD_DIM, GROUPS = Shape::GROUPS, STEP = Shape::STEP, BLOCKS = Shape::BLOCKS;
@@ -109,7 +110,8 @@ struct Adder {
         }
         weighed.give_back();
       }
-      // A split may have got no fixed segment. Any other share has its partial result, even if empty.
+      // Without fixed segments attention_merge reads a partial result from every split, so one with
+      // no keys writes an empty one. With them it reads one for each segment.
       if (job.walk.steps == 0 && !a.fixed_segments) end_segment(outcomes, sums, nullptr, job, 0, first_dim);
       if (job.tile.splits == 1) store_answers(outcomes, job, first_dim);
     });

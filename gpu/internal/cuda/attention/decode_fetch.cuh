@@ -14,6 +14,7 @@ INLINE void stream_box(uint32_t to, const TensorMap& map, int row, int bytes, ui
 }
 #endif
 
+// The warp that finds each job, and gives the others its plan and its queries.
 template <class Shape>
 struct Planner {
   static constexpr int HEAD_DIM = Shape::HEAD_DIM, STEP = Shape::STEP;
@@ -21,7 +22,7 @@ struct Planner {
   const Arguments& a;
   Pipeline<Shape>& rings;
 
-  // Returns a job that no block has yet, or a number past the last. Each job leads to one claim,
+  // Returns a job that no thread block has yet, or a number past the last. Each job leads to one claim,
   // so the counter is back at zero when the kernel ends.
   INLINE int claim_job() const {
     if (a.jobs <= gridDim.x) return a.jobs;
@@ -41,7 +42,7 @@ struct Planner {
     arrive_after_copies(to.filled());
   }
 
-  // A job is claimed only when there is room for its plan, so that a slow block takes fewer.
+  // A job is claimed only when there is room for its plan, so that a slow thread block takes fewer.
   INLINE void run() {
     const bool are_sequences = tiles_are_sequences(a);
     Cursor to = rings.plans.take_empty();
@@ -59,6 +60,7 @@ struct Planner {
       copy_queries(tile, kv_head);
       to = rings.plans.take_empty();
     }
+    // An empty plan ends the other warps.
     if (lane() == 0) rings.shared.plan.job.tile.pairs = 0;
     hand_over(to);
     await_inputs();
@@ -66,6 +68,7 @@ struct Planner {
   }
 };
 
+// A warp that copies keys, or values, from the pool into their ring, a block of 16 at a time.
 template <class Shape>
 struct BlockCopier {
   static constexpr int STEP = Shape::STEP, BLOCKS = Shape::BLOCKS;

@@ -3,6 +3,7 @@
 
 #include "decode.cuh"
 
+// A warp that multiplies 16 of each step's keys by the tile's queries, over one chain of the head.
 template <class Shape>
 struct Scorer {
   static constexpr int GROUPS = Shape::GROUPS, STEP = Shape::STEP, BLOCKS = Shape::BLOCKS;
@@ -71,6 +72,8 @@ struct Scorer {
   }
 };
 
+// The warp that does the softmax. It masks each step's scores and turns them into weights,
+// and keeps the running peak and sum of their segment.
 template <class Shape>
 struct StepWeigher {
   static constexpr int GROUPS = Shape::GROUPS, STEP = Shape::STEP, BLOCKS = Shape::BLOCKS;
