@@ -199,18 +199,11 @@ func (w *world) drawPoison() messages.FaultTarget {
 // expected reports whether a failure is one that the run caused.
 func (e *engine) expected(failure *mail.Failure) bool {
 	if v := failure.Violation; v != nil && e.droppedHolds > 0 && (strings.Contains(v.Problem, "uses full blocks 0 to") ||
-		strings.Contains(v.Problem, "full block 0 points") || v.Invariant == 2 && e.lostHoldUnderStep(v)) {
+		strings.Contains(v.Problem, "full block 0 points")) {
 		e.droppedHolds--
 		return true
 	}
 	return strings.Contains(failure.Cause, "injected")
-}
-
-// lostHoldUnderStep reports whether a violation is the injected loss of a request's
-// first full block, met while an earlier step still had that request.
-func (e *engine) lostHoldUnderStep(v *tracing.Violation) bool {
-	refused, ok := v.History[len(v.History)-1].Detail.(*tracing.Blocks)
-	return ok && e.setting.Overlap && refused.Action == tracing.Release && refused.Group == messages.Full && len(refused.Blocks) == 1
 }
 
 // blame notes who may fail for an incident. With only poisoned requests about,
