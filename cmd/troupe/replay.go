@@ -17,7 +17,7 @@ func replay(args []string) error {
 	command := flags.Command{
 		Usage: "Usage: troupe replay FILE\n\n" +
 			"Prints the story of an incident file. After a crash of the scheduler or the cache, it then runs this\n" +
-			"build's on the file's recording, with no model, and exits with 1 if they fault.",
+			"build's scheduler and cache on the file's recording, with no model, and exits with 1 if they fault.",
 		Positional: "file",
 		Groups: []flags.Group{{Flags: []flags.Flag{
 			{Name: "file", Arg: "FILE", Value: flags.Text(&path)},
