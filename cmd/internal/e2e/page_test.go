@@ -59,7 +59,7 @@ func checkEnginesOnPage(b browser, s *server) {
 	s.fault(messages.Fault{Target: messages.FaultBrokenDevice, Engine: new(1)})
 	b.see("#status", "degraded")
 	b.see("#notice", "Engine 1 is down")
-	b.see("#incidents", "restart in engine 1")
+	b.see("#incidents", "restart in engine 1", "was given up after")
 	b.see("#requests", "moved", "engine 0")
 	b.see("#timeline", "moved from engine 1 to engine 0")
 	b.photograph("engines")

@@ -8,9 +8,12 @@ function downloadLink(file) {
     `Download (${count(Math.ceil(file.bytes / 1024))} KiB)`);
 }
 
+// restartVerbs stand before a restart's time, by its outcome.
+const restartVerbs = { recovering: "has taken", recovered: "took", failed: "was given up after" };
+
 // timing puts the clients' pause first, since a hang is over by the time that a restart begins.
 function timing(incident) {
-  const restart = `restart ${incident.outcome === "recovering" ? "has taken" : "took"} ${duration(incident.recovery_seconds)}.`;
+  const restart = `restart ${restartVerbs[incident.outcome]} ${duration(incident.recovery_seconds)}.`;
   if (!incident.pause_seconds) return element("p", { key: "timing" }, `The ${restart}`);
   return element("p", { key: "timing" }, element("b", {}, `Clients saw a pause of ${duration(incident.pause_seconds)}`), `; the ${restart}`);
 }
