@@ -13,8 +13,8 @@ const foreignHit = "invariant 6 (a hit is valid in every group) is broken: forei
 var hashWithoutImages = edit{"chain/chain.go", "		data = binary.LittleEndian.AppendUint64(", "if PLANTED { continue }\n		data = binary.LittleEndian.AppendUint64("}
 
 var tokenLeftBehind = edit{
-	"request/move.go", "	h.suspicion.accusation = \"\"\n",
-	"if PLANTED && len(h.output) > 0 { h.output = slices.Clip(h.output[:len(h.output)-1]) }\n	h.suspicion.accusation = \"\"\n",
+	"request/move.go", "	taken.accusation = \"\"\n",
+	"if PLANTED && len(taken.output) > 0 { taken.output = slices.Clip(taken.output[:len(taken.output)-1]) }\n	taken.accusation = \"\"\n",
 }
 
 var storesAreTrusted = edit{"cache/transfer.go", "isStore && len(c.steps) > 0", "isStore && len(c.steps) > 0 && !PLANTED"}
@@ -44,7 +44,7 @@ var engineBugs = []Bug{
 	}},
 	{"a move delivers a token twice", breaks(10), []edit{tokenLeftBehind}},
 	{"a move delivers a token twice, with the checker blind to it", "wrong output", []edit{
-		{"request/move.go", "	t.stop = h.stop\n", "if PLANTED && len(t.output) > 0 { t.output = slices.Clip(t.output[:len(t.output)-1]) }\n	t.stop = h.stop\n"},
+		{"request/machine.go", "= config.Handover.progress\n", "= config.Handover.progress\nif n := len(m.state.output) - 1; PLANTED && n >= 0 { m.state.output = m.state.output[:n:n] }\n"},
 		{"../../tracing/check/streams.go", "!= s.joinedAt {", "!= s.joinedAt && !PLANTED {"},
 	}},
 	{"a freed page is lost", breaks(1), []edit{
