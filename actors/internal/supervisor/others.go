@@ -16,7 +16,8 @@ const (
 	// slowestRetry bounds the wait before a retry, in multiples of [Config.LongRecovery].
 	slowestRetry = 6
 	// restartsToConvict is the most that a culprit causes in a row: two in company, one alone,
-	// and one with no cache reads.
+	// and one with no cache reads. One that faults late takes more strikes, but it lets each
+	// restart finish, which ends the series.
 	restartsToConvict = 4
 )
 
