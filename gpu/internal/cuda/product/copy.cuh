@@ -100,8 +100,8 @@ struct Copier {
 
 #else
 
-// Copies with cp.async, a chunk at a time. The weights get no cache policy: with one, CUDA 12.9
-// assembles these loops to an instruction that an H200 refuses as illegal.
+// Copies with cp.async, a chunk at a time. The weights get no cache policy. It saves under 2% of a step
+// on an H200, and CUDA 12.9 makes an illegal instruction of such a copy if it folds a sum into the address.
 template <class S>
 struct Copier {
   // A step with few weights is small beside the work of finding its addresses, so there the
