@@ -188,10 +188,10 @@ func (c *Checker) accuse(violation *tracing.Violation) {
 }
 
 // judgeStore refuses to publish a host block until every step that overlapped its
-// store has reported.
+// store has reported. A new worker's short canary is a step that never does.
 func (c *Checker) judgeStore(b *block) *tracing.Violation {
 	waits := len(c.steps) > 0 && c.steps[0].ID <= b.storedUnder
-	if b.tier == messages.Host && (waits || b.lostSteps != c.lostSteps) {
+	if b.tier == messages.Host && (waits || b.interruptions != c.interruptions) {
 		return broken(keptIsTrusted, 0, b, "block %d was published, but a step that overlapped its store has not reported", b.id)
 	}
 	return nil

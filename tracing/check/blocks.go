@@ -35,8 +35,8 @@ type block struct {
 	source *block
 	// storedUnder is the last step that was planned before its store ended.
 	storedUnder uint64
-	// lostSteps is [epoch.lostSteps] from when its store was ordered.
-	lostSteps int
+	// interruptions is [epoch.interruptions] from when its store was ordered.
+	interruptions int
 }
 
 // changeBlocks judges every block of a record, and only then changes any.

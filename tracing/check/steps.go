@@ -137,7 +137,7 @@ func (c *Checker) endStep(detail *tracing.Stepped) *tracing.Violation {
 		}
 	}
 	if detail.Lost {
-		c.lostSteps++
+		c.interruptions++
 		return nil
 	}
 	if s.CanaryTokens == c.MaxStepTokens {

@@ -31,7 +31,7 @@ func (c *Checker) order(detail *tracing.Ordered) *tracing.Violation {
 	delete(c.pinning, tracing.Owner{Actor: tracing.Transfer, ID: frame.ID})
 	for _, p := range pairs {
 		p.destination.source = p.source
-		p.destination.lostSteps = c.lostSteps
+		p.destination.interruptions = c.interruptions
 	}
 	return nil
 }

@@ -56,14 +56,11 @@ func (c *Cache) EndStep() {
 }
 
 // LoseStep ends the holds of the oldest step, whose workers were reaped before they
-// reported. Word of a fault may come late or never, so no store that overlapped the
-// step is trusted.
+// reported. Word of a fault may come late or never, so the stores that waited for the
+// step are made again.
 func (c *Cache) LoseStep() {
 	for _, store := range c.steps[0].stores {
 		store.Retry()
-	}
-	if c.store != nil {
-		c.store.suspect = true
 	}
 	c.dropOldestStep()
 }

@@ -22,7 +22,7 @@ type transfer struct {
 	// sequence is the one that waits for a load. It is nil for a store, and once
 	// the sequence has been released.
 	sequence *Sequence
-	// suspect is set if a step was lost while this store was under way.
+	// suspect is set if the workers were lost while this store was under way.
 	suspect bool
 }
 
@@ -102,6 +102,14 @@ func (c *Cache) Offload() {
 	}
 	c.store = t
 	c.order(t)
+}
+
+// SuspectStore follows the loss of the workers. A store that is under way may copy what
+// they spoiled, or what the new workers' canaries are about to, so it is made again.
+func (c *Cache) SuspectStore() {
+	if c.store != nil {
+		c.store.suspect = true
+	}
 }
 
 // RoomIsComing reports whether a transfer or a step holds blocks that serve no

@@ -19,6 +19,7 @@ func (m *Machine) loseWorkers(msg mail.WorkersLost) {
 		}
 	}
 	m.loseSteps()
+	m.cache.SuspectStore()
 	if msg.DeviceFault {
 		m.cache.DistrustDevice(msg.Distrust)
 	}

@@ -252,3 +252,32 @@ func BenchmarkRebuild(b *testing.B) {
 		})
 	}
 }
+
+// No step is in flight here, but the new workers' canaries run beside the store and may fault.
+func TestStoreThatOverlapsAStartOfWorkersIsMadeAgain(t *testing.T) {
+	for _, deviceFault := range []bool{false, true} {
+		r := withPools(t, 2*chunkPages, 2*chunkPages)
+		prompt := words(100)
+		r.enqueue(prompt)
+		r.finishStep(true)
+		if len(r.copies) != 1 || r.step != nil {
+			t.Fatalf("there are %d stores and the step %v, want one store alone", len(r.copies), r.step)
+		}
+		r.send(mail.WorkersLost{})
+		r.finishCopies()
+		if deviceFault {
+			r.distrust(tracing.Distrust{Scope: tracing.DistrustDevice})
+			r.send(mail.WorkersLost{DeviceFault: true, Distrust: 1})
+		}
+		r.send(mail.WorkersReady{Generation: 2})
+		r.serve(words(1), 1)
+		stored := r.state().Tiers[messages.Host].Groups[messages.Full].CachedBlocks
+		want := len(prompt) / messages.BlockTokens
+		if deviceFault {
+			want = 0
+		}
+		if stored != want {
+			t.Errorf("with a device fault %v, the host has %d blocks, want %d", deviceFault, stored, want)
+		}
+	}
+}

@@ -154,6 +154,9 @@ var engineBugs = []Bug{
 		{"../../messages/layout.go", "	return max(0, position-", "if PLANTED { position++ }\nreturn max(0, position-"},
 	}},
 	{"stores that overlapped a device fault are trusted", breaks(16), []edit{storesAreTrusted}},
+	{"a store that overlapped a new worker's canary is trusted", breaks(16), []edit{
+		{"scheduler/recover.go", "	m.loseSteps()\n	m.cache.SuspectStore()\n", "if !PLANTED || len(m.inFlight) > 0 { m.cache.SuspectStore() }\n	m.loseSteps()\n"},
+	}},
 	// The checker passes these three. The simulator's own checks find them.
 	{"the hash leaves the image out, and the checker is told no prompts", "wrong read", []edit{
 		hashWithoutImages,
