@@ -3,9 +3,11 @@ package e2e
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 )
@@ -54,6 +56,17 @@ func runWithBinary(m *testing.M) (code int, err error) {
 	}
 	return m.Run(), nil
 }
+
+// listSources keeps go test from repeating a cached result once the binary's sources have changed.
+// It does not see them built, but it follows the folders that are listed while a test runs.
+var listSources = sync.OnceValue(func() error {
+	for _, folder := range []string{"actors", "cmd", "gpu", "http", "messages", "tracing"} {
+		if err := filepath.WalkDir(filepath.Join(root, folder), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			return err
+		}
+	}
+	return nil
+})
 
 // findRoot returns the nearest folder, from the working one upward, that holds
 // the test model.

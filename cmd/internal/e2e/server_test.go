@@ -37,6 +37,7 @@ func launch(t testing.TB, env []string, args ...string) *process {
 
 func launchCommand(t testing.TB, command *exec.Cmd) *process {
 	t.Helper()
+	must(t, listSources())
 	p := &process{t: t, command: command, exited: make(chan struct{})}
 	command.Stdout, command.Stderr = &p.output, &p.output
 	command.WaitDelay = time.Second
