@@ -53,11 +53,8 @@ func (c *Cache) order(t *transfer) {
 		ordered.Request = t.sequence.job.Request
 	}
 	c.note(ordered)
-	c.shared.Out.Do(mail.StartTransfer{Copy: t.frame})
-	if c.crashNextTransfer {
-		c.crashNextTransfer = false
-		c.shared.Out.Send(t.address(), mail.Fault{Target: messages.FaultTransfer})
-	}
+	c.shared.Out.Do(mail.StartTransfer{Copy: t.frame, Crash: c.crashNextTransfer})
+	c.crashNextTransfer = false
 }
 
 // startLoad brings the host blocks of a hit to the device.

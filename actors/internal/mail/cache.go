@@ -59,6 +59,8 @@ type (
 		letter
 		// Copy is the frame for the keepers.
 		Copy *messages.Copy
+		// Crash makes the actor panic as it begins (fault injection). A later message might find it gone.
+		Crash bool
 	}
 	// Acknowledge calls Done.
 	Acknowledge struct {

@@ -142,13 +142,13 @@ func (p *player) tell(message mail.Message) {
 				p.dispatch(int(effect.To.ID), planned)
 			}
 		case mail.StartTransfer:
-			p.startTransfer(msg.Copy)
+			p.startTransfer(msg)
+		case mail.Cancel:
+			// The transfer hears of it at its cue.
+			p.copyNumbered(effect.To.ID).cancelled = true
 		default:
-			switch effect.To.Actor {
-			case tracing.Request:
+			if effect.To.Actor == tracing.Request {
 				p.requestHears(effect.To.ID, msg)
-			case tracing.Transfer:
-				p.transferHears(effect.To.ID, msg)
 			}
 		}
 	}

@@ -55,13 +55,13 @@ func (p *player) copyNumbered(number uint64) *copying {
 	return p.findCopy(func(c *copying) bool { return c.frame.ID == number })
 }
 
-func (p *player) startTransfer(frame *messages.Copy) {
-	c := p.copyNumbered(frame.ID)
+func (p *player) startTransfer(start mail.StartTransfer) {
+	c := p.copyNumbered(start.Copy.ID)
 	if at := slices.IndexFunc(p.orders, func(o order) bool { return o.request == c.recorded.request }); at >= 0 {
 		c.recorded = p.orders[at]
 		p.orders = slices.Delete(p.orders, at, at+1)
 	}
-	c.machine = transfer.New(frame, p.Cache.Ranks)
+	c.machine = transfer.New(start, p.Cache.Ranks)
 	p.tellTransfer(c, mail.Born{})
 	p.tellTransfer(c, mail.CopyStarted{})
 }
@@ -71,16 +71,6 @@ func (p *player) expectTransfer(recorded order) {
 		c.recorded = recorded
 	} else {
 		p.orders = append(p.orders, recorded)
-	}
-}
-
-// transferHears takes the cache's mail for a transfer. A Cancel waits for its cue.
-func (p *player) transferHears(number uint64, message mail.Message) {
-	c := p.copyNumbered(number)
-	if _, cancel := message.(mail.Cancel); cancel {
-		c.cancelled = true
-	} else {
-		p.tellTransfer(c, message)
 	}
 }
 

@@ -46,13 +46,16 @@ type Machine struct {
 	broken bool
 	// elapsed is the longest time that a keeper took.
 	elapsed time.Duration
+	// crashAtBirth is an injected fault.
+	crashAtBirth bool
 }
 
 // New returns the transfer of a copy that the checker has passed.
-func New(frame *messages.Copy, ranks int) *Machine {
+func New(ordered mail.StartTransfer, ranks int) *Machine {
+	frame := ordered.Copy
 	return &Machine{
 		Life: machine.Life{Table: Table, ID: frame.ID, Epoch: frame.Epoch, State: tracing.New},
-		copy: frame, reported: make([]bool, ranks),
+		copy: frame, reported: make([]bool, ranks), crashAtBirth: ordered.Crash,
 	}
 }
 
@@ -67,6 +70,9 @@ func (m *Machine) Step(message mail.Message, out *machine.Out) {
 func (m *Machine) handle(message mail.Message, out *machine.Out) {
 	switch msg := message.(type) {
 	case mail.Born:
+		if m.crashAtBirth {
+			panic("injected fault in a transfer")
+		}
 		m.begin(out)
 	case mail.CopyStarted:
 		if m.State == tracing.Queued {
@@ -78,8 +84,6 @@ func (m *Machine) handle(message mail.Message, out *machine.Out) {
 		}
 	case mail.CopyDone:
 		m.report(msg, out)
-	case mail.Fault:
-		panic("injected fault in a transfer")
 	case mail.Crashed:
 		m.crashed(msg, out)
 	}

@@ -72,7 +72,7 @@ func (t *Tree) scheduler(start mail.StartScheduler, kv *cache.Cache) role {
 		do: func(effect mail.Message) {
 			switch effect := effect.(type) {
 			case mail.StartTransfer:
-				t.spawn(mail.Transfer(start.Epoch, effect.Copy.ID), role{machine: transfer.New(effect.Copy, t.Setup.Ranks())})
+				t.spawn(mail.Transfer(start.Epoch, effect.Copy.ID), role{machine: transfer.New(effect, t.Setup.Ranks())})
 			case mail.Acknowledge:
 				effect.Done()
 			}

@@ -182,7 +182,7 @@ func (k *soak) causeFaults(total int) {
 		}
 		before := k.noticed(m.scope)
 		m.cause(k.server)
-		k.awaitNotice(m, before)
+		k.await(fmt.Sprintf("fault %d (%s) is noticed", k.faults, m.name), func() bool { return k.noticed(m.scope) > before })
 		k.await("the engine has recovered", func() bool { return k.state().State == "serving" })
 		k.awaitTokens()
 		if m.scope == "engine" {
@@ -196,20 +196,6 @@ func (k *soak) causeFaults(total int) {
 			k.memory = append(k.memory, k.sampleMemory())
 		}
 	}
-}
-
-// awaitNotice waits until the count that a fault raises is past what it was before.
-func (k *soak) awaitNotice(m mishap, before float64) {
-	k.await(fmt.Sprintf("fault %d (%s) is noticed", k.faults, m.name), func() bool {
-		if k.noticed(m.scope) > before {
-			return true
-		}
-		// The fault of a transfer is lost if that transfer or the epoch ends first, so it is asked for again.
-		if m.name == string(messages.FaultTransfer) {
-			m.cause(k.server)
-		}
-		return false
-	})
 }
 
 // askCached asks a question that nobody else does, and reports whether it was cached.
