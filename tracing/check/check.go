@@ -110,8 +110,8 @@ type epoch struct {
 	steps []*step
 	// stepHolds has the blocks that each step has taken over, by the step's number.
 	stepHolds map[uint64]*holder
-	// interruptions counts the lost steps and the starts of workers. Each may have spoiled KV
-	// without a word.
+	// interruptions counts the scheduler's moves to Recovering. A step that was lost, or a new
+	// worker's short canary, may have spoiled KV without a word.
 	interruptions int
 	// lastStep is the number of the latest step that was planned.
 	lastStep uint64
@@ -168,7 +168,6 @@ func (c *Checker) checkEngine(record *tracing.Record) *tracing.Violation {
 		return broken(staleIsInert, 0, nil, "the %s of epoch %d acted in epoch %d", record.Actor, record.Epoch, c.number)
 	}
 	if record.Actor == tracing.Scheduler && record.Event != "" && record.To == tracing.Recovering {
-		// New workers are about to run their short canaries.
 		c.interruptions++
 	}
 	switch detail := record.Detail.(type) {

@@ -25,6 +25,10 @@ func noteIn(epoch uint64, detail tracing.Detail) script {
 
 func note(detail tracing.Detail) script { return noteIn(1, detail) }
 
+func workersLost(detail tracing.Detail) script {
+	return script{{Actor: tracing.Scheduler, Epoch: 1, Event: "workers-lost", To: tracing.Recovering, Detail: detail}}
+}
+
 func begin(epoch uint64) script {
 	return noteIn(epoch, &tracing.Began{
 		Layout: messages.Layout{PagesPerBlock: [messages.MaxGroups]int{1}}, Ranks: 2, Pages: [messages.Tiers]int{poolPages, poolPages},

@@ -137,7 +137,6 @@ func (c *Checker) endStep(detail *tracing.Stepped) *tracing.Violation {
 		}
 	}
 	if detail.Lost {
-		c.interruptions++
 		return nil
 	}
 	if s.CanaryTokens == c.MaxStepTokens {
