@@ -98,17 +98,22 @@ func (s *server) expectProbesPass() (stop func()) {
 	}
 }
 
-// openOnBoth pins the even requests to engine 0 and the odd ones to engine 1. It waits for a token
-// only of those on the victim, since they could end while it waited for a slower engine.
-func (s *server) openOnBoth(requests []body, victim int) (calls []*call) {
+// openOnBoth pins the even requests to engine 0 and the odd ones to engine 1.
+func (s *server) openOnBoth(requests []body) (calls []*call) {
 	s.t.Helper()
 	for i, request := range requests {
 		calls = append(calls, s.on(i%2).open(request))
 	}
-	for i := victim; i < len(calls); i += 2 {
+	return calls
+}
+
+// waitForVictim waits for a token of each call that openOnBoth gave to that engine. It does not
+// wait for the other engine, since these calls could end meanwhile.
+func (s *server) waitForVictim(engine int, calls []*call) {
+	s.t.Helper()
+	for i := engine; i < len(calls); i += 2 {
 		s.waitTokens(1, calls[i])
 	}
-	return calls
 }
 
 // expectAll collects the calls, each of which must have its undisturbed answer.
@@ -128,7 +133,8 @@ func TestEnginesOutliveOneThatGivesUp(t *testing.T) {
 	want := s.plain().chatAll(requests)
 	defer s.expectProbesPass()()
 
-	calls := s.openOnBoth(requests, 1)
+	calls := s.openOnBoth(requests)
+	s.waitForVictim(1, calls)
 	s.killUntilItGivesUp(1)
 	late := s.on(1).open(requests[0])
 	replies := s.expectAll("across the move", calls, want)
@@ -203,7 +209,7 @@ func TestEnginesOutliveAPoisonedRequest(t *testing.T) {
 	want := s.plain().chatAll(requests)
 	for _, target := range []messages.FaultTarget{messages.FaultDevice, messages.FaultScheduler} {
 		s.fault(messages.Fault{Target: target, RequestID: "chatcmpl-poison"})
-		calls := s.openOnBoth(requests, 0)
+		calls := s.openOnBoth(requests)
 		s.waitTokens(1, calls...)
 		if got := s.open(ask("Hello").with(body{"request_id": "poison"})).wait(); got.Err == nil || got.Endings != 1 || len(got.IDs) > 0 {
 			t.Errorf("%s: the poisoned request got %q with %d endings and error %v", target, got.Content, got.Endings, got.Err)
@@ -247,7 +253,8 @@ func TestEnginesOfTwoRanksOutliveABrokenCard(t *testing.T) {
 	requests := sixteenStreams(64)[:4]
 	want := s.plain().chatAll(requests)
 	defer s.expectProbesPass()()
-	calls := s.openOnBoth(requests, 0)
+	calls := s.openOnBoth(requests)
+	s.waitForVictim(0, calls)
 	s.fault(messages.Fault{Target: messages.FaultBrokenDevice, Engine: new(0)})
 	replies := s.expectAll("across the move", calls, want)
 	expect(t, "the engine in which the first stream ended", *s.historyOf(replies[0]).Engine, 1)
