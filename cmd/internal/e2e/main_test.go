@@ -58,10 +58,10 @@ func runWithBinary(m *testing.M) (code int, err error) {
 }
 
 // listSources keeps go test from repeating a cached result once the binary's sources have changed.
-// It does not see them built, but it follows the folders that are listed while a test runs.
+// It does not see them built, but it follows the files and folders that are listed while a test runs.
 var listSources = sync.OnceValue(func() error {
-	for _, folder := range []string{"actors", "cmd", "gpu", "http", "messages", "tracing"} {
-		if err := filepath.WalkDir(filepath.Join(root, folder), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+	for _, source := range []string{"go.mod", "go.sum", "actors", "cmd", "gpu", "http", "messages", "tracing"} {
+		if err := filepath.WalkDir(filepath.Join(root, source), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
 			return err
 		}
 	}
