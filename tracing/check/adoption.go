@@ -192,7 +192,7 @@ func (c *Checker) accuse(violation *tracing.Violation) {
 func (c *Checker) judgeStore(b *block) *tracing.Violation {
 	waits := len(c.steps) > 0 && c.steps[0].ID <= b.storedUnder
 	if b.tier == messages.Host && (waits || b.interruptions != c.interruptions) {
-		return broken(keptIsTrusted, 0, b, "block %d was published, but a step that overlapped its store has not reported", b.id)
+		return broken(keptIsTrusted, 0, b, "block %d was published, but a step or a canary that overlapped its store has not reported", b.id)
 	}
 	return nil
 }
