@@ -60,8 +60,8 @@ const (
 	// actors between two steps, where each wake-up of a thread leaves the GPU idle.
 	// Nobody may send to one while holding a lock that it takes.
 	Inline
-	// Shared has the actor take turns with its like on one goroutine. That is for
-	// hundreds of quick actors that all get mail at once. Side by side they would
+	// Shared has the actor take turns with its like on a few goroutines. That is for
+	// hundreds of quick actors that all get mail at once. All side by side, they would
 	// only queue for the recorder's lock, and the scheduler behind them.
 	Shared
 )

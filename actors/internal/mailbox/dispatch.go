@@ -25,22 +25,31 @@ func (d *inlineDispatcher) Schedule(run func()) {
 
 func (*inlineDispatcher) Throughput() int { return throughput }
 
-// sharedDispatcher runs many mailboxes on one goroutine, in the order in which they got mail.
+const (
+	// mostRunners bounds a shared dispatcher's goroutines. Further ones would only queue
+	// for the recorder's lock, and the scheduler behind them.
+	mostRunners = 4
+	// runnerShare is how many mailboxes a goroutine takes at once. Running them takes
+	// about as long as waking another thread, so fewer are not worth one.
+	runnerShare = 16
+)
+
+// sharedDispatcher runs many mailboxes on a few goroutines, in the order in which they got mail.
 type sharedDispatcher struct {
 	// mu guards the fields below.
 	mu sync.Mutex
 	// waiting has at most one entry for each mailbox.
 	waiting []func()
-	// running is set while there is a goroutine, which ends when none waits.
-	running bool
+	// runners counts the goroutines, each of which ends when no mailbox waits.
+	runners int
 }
 
 func (d *sharedDispatcher) Schedule(run func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.waiting = append(d.waiting, run)
-	if !d.running {
-		d.running = true
+	if d.runners < mostRunners && len(d.waiting) > d.runners*runnerShare {
+		d.runners++
 		go d.runAll()
 	}
 }
@@ -53,13 +62,18 @@ func (d *sharedDispatcher) runAll() {
 	}
 }
 
-// take empties the queue. If it was empty already, the goroutine must end.
+// take removes a share from the queue. If that is empty, the goroutine must end.
 func (d *sharedDispatcher) take() []func() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	runs := d.waiting
-	d.waiting = nil
-	d.running = len(runs) > 0
+	if len(d.waiting) == 0 {
+		d.waiting = nil
+		d.runners--
+		return nil
+	}
+	count := min(len(d.waiting), runnerShare)
+	runs := d.waiting[:count]
+	d.waiting = d.waiting[count:]
 	return runs
 }
 

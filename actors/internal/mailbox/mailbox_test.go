@@ -2,7 +2,9 @@ package mailbox
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"troupe/actors/internal/mail"
 )
@@ -55,11 +57,10 @@ func TestSharingActorsPassMailOnWhileAnotherIsStuck(t *testing.T) {
 	defer s.Shutdown()
 	arrived := make(chan struct{})
 	s.Open(mail.Supervisor, mail.Alone, func(mail.Message) { <-arrived })
-	// Only one goroutine at a time may touch this, which the race detector checks.
-	handled := 0
+	var handled atomic.Int64
 	for number := range uint64(count) {
 		s.Open(mail.Request(number), mail.Shared, func(message mail.Message) {
-			handled++
+			handled.Add(1)
 			switch {
 			case message == mail.Born{}:
 			case number == count-1:
@@ -71,7 +72,40 @@ func TestSharingActorsPassMailOnWhileAnotherIsStuck(t *testing.T) {
 	}
 	s.Send(mail.Request(0), mail.Read{})
 	<-arrived
-	if handled != 2*count {
-		t.Errorf("%d messages were handled", handled)
+	if handled.Load() != 2*count {
+		t.Errorf("%d messages were handled", handled.Load())
 	}
+}
+
+func TestABacklogGetsAFewMoreGoroutines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var d sharedDispatcher
+		// The second round shows that the first one's goroutines have been counted out.
+		for range 2 {
+			const count = 1000
+			var begun atomic.Int64
+			release := make(chan struct{})
+			schedule := func(mailboxes int) int64 {
+				for range mailboxes {
+					d.Schedule(func() {
+						begun.Add(1)
+						<-release
+					})
+				}
+				synctest.Wait()
+				return begun.Load()
+			}
+			if running := schedule(runnerShare); running != 1 {
+				t.Errorf("%d goroutines run one share", running)
+			}
+			if running := schedule(count - runnerShare); running != mostRunners {
+				t.Errorf("%d goroutines run a backlog, want %d", running, mostRunners)
+			}
+			close(release)
+			synctest.Wait()
+			if begun.Load() != count {
+				t.Errorf("%d of %d mailboxes ran", begun.Load(), count)
+			}
+		}
+	})
 }
