@@ -20,6 +20,8 @@ type Config struct {
 	KeeperCommand []string
 	// WorkerCommand is the same for a worker.
 	WorkerCommand []string
+	// WorkerDefaults are variables, as NAME=value, that a worker gets unless it inherits them.
+	WorkerDefaults []string
 	// Held is the open files that every child inherits. Its program, if it has one,
 	// runs in place of the one at that path. They must stay open until Close.
 	Held messages.Held

@@ -129,13 +129,15 @@ func (m *member) Launch(address mail.Address, launch mail.Launch, report func(ma
 	}
 	borrow := func() (process.Loan, error) { return m.exports.ForWorker(launch.Generation) }
 	hooks := process.Hooks{Report: report, Keep: process.Close, Reaped: func() {}, Logger: m.childLogger(tracing.Worker, int(address.ID))}
-	p, err := m.launcher.Start(m.front.config.WorkerCommand, launch.First, borrow, hooks)
+	command := process.Command{Arguments: m.front.config.WorkerCommand, Defaults: m.front.config.WorkerDefaults}
+	p, err := m.launcher.Start(command, launch.First, borrow, hooks)
 	return workerProcess{Process: p, engine: m}, err
 }
 
 func (m *member) launchKeeper(rank int, launch mail.Launch, report func(mail.Message)) (*process.Process, error) {
 	borrow := func() (process.Loan, error) { return m.exports.ForKeeper(rank) }
-	return m.launcher.Start(m.front.config.KeeperCommand, launch.First, borrow, process.Hooks{
+	command := process.Command{Arguments: m.front.config.KeeperCommand}
+	return m.launcher.Start(command, launch.First, borrow, process.Hooks{
 		Report: report,
 		Keep:   func(files []*os.File) { m.exports.Set(rank, files) },
 		Reaped: func() { m.exports.Set(rank, nil) },

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -41,8 +42,16 @@ var forkThread = sync.OnceValue(func() chan<- func() {
 	return jobs
 })
 
+// Command says how to run one kind of child.
+type Command struct {
+	// Arguments begin with the program's path.
+	Arguments []string
+	// Defaults are variables, as NAME=value, that the child gets unless it inherits them.
+	Defaults []string
+}
+
 // Start launches a child and sends it first, with the files that borrow returns.
-func (l *Launcher) Start(arguments []string, first messages.Frame, borrow func() (Loan, error), hooks Hooks) (*Process, error) {
+func (l *Launcher) Start(child Command, first messages.Frame, borrow func() (Loan, error), hooks Hooks) (*Process, error) {
 	p := &Process{reserve: &l.reserve, frames: make(chan messages.Frame, backlog)}
 	_, p.expectsFiles = first.(*messages.StartKeeper)
 	var loan Loan
@@ -51,7 +60,7 @@ func (l *Launcher) Start(arguments []string, first messages.Frame, borrow func()
 		if err != nil {
 			return err
 		}
-		return l.fork(p, arguments)
+		return l.fork(p, child)
 	}
 	launched := make(chan error)
 	forkThread() <- func() {
@@ -71,7 +80,7 @@ func (l *Launcher) Start(arguments []string, first messages.Frame, borrow func()
 }
 
 // fork gives p its process and its socket.
-func (l *Launcher) fork(p *Process, arguments []string) error {
+func (l *Launcher) fork(p *Process, child Command) error {
 	conn, theirs, err := messages.Pair()
 	if err != nil {
 		return err
@@ -82,7 +91,9 @@ func (l *Launcher) fork(p *Process, arguments []string) error {
 		return errors.Join(err, conn.Close())
 	}
 	defer func() { _ = theirOutput.Close() }() // As above.
-	command := l.held.Command(arguments, theirs)
+	command := l.held.Command(child.Arguments, theirs)
+	// Of two values for one variable, the later counts.
+	command.Env = slices.Concat(child.Defaults, command.Env)
 	command.Stdout = theirOutput
 	command.Stderr = theirOutput
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}

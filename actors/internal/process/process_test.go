@@ -22,7 +22,7 @@ func TestExitedSaysWhyAndComesAfterTheReaping(t *testing.T) {
 		reaped, exited := false, make(chan string)
 		launcher := NewLauncher(messages.Held{}, 1)
 		defer launcher.Close()
-		_, err := launcher.Start([]string{"sh", "-c", script}, &messages.Ping{}, noFiles, Hooks{
+		_, err := launcher.Start(Command{Arguments: []string{"sh", "-c", script}}, &messages.Ping{}, noFiles, Hooks{
 			Logger: slog.New(slog.DiscardHandler),
 			Reaped: func() { reaped = true },
 			Report: func(message mail.Message) {

@@ -52,3 +52,15 @@ func Choose(ctx context.Context, wanted settings.Device, placements ...[]int) (B
 	}
 	return Backend{}, fmt.Errorf("this machine has an NVIDIA GPU, but it cannot serve: %w (--device cpu serves without it)", err)
 }
+
+// WorkerDefaults returns variables for the workers of an engine with so many ranks.
+//
+// A CUDA context has eight pairs of work queues, unless the driver is told otherwise as
+// it starts. Closing and opening them is much of a worker's restart, and a worker has
+// only two streams. With several ranks the eight stay, since NCCL adds streams of its own.
+func (b Backend) WorkerDefaults(ranks int) []string {
+	if b.Device != settings.CUDA || ranks > 1 {
+		return nil
+	}
+	return []string{"CUDA_DEVICE_MAX_CONNECTIONS=2"}
+}

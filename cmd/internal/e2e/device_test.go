@@ -1,11 +1,14 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"troupe/messages"
 )
 
 // launchBeside runs a copy of troupe with --device auto, beside a troupe-cuda that
@@ -44,4 +47,33 @@ func TestAMachineWithoutACardUsesTheCPU(t *testing.T) {
 			t.Error("the log does not name the back end")
 		}
 	}
+}
+
+func TestOnlyTheWorkerOfASingleRankGetsFewerWorkQueues(t *testing.T) {
+	if os.Getenv("TROUPE_BIN") != "" {
+		t.Skip("prebuilt programs need not include the stand-in")
+	}
+	const variable = "CUDA_DEVICE_MAX_CONNECTIONS"
+	valueIn := func(child messages.ChildState) string {
+		environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", child.PID))
+		must(t, err)
+		for entry := range strings.SplitSeq(string(environment), "\x00") {
+			if value, found := strings.CutPrefix(entry, variable+"="); found {
+				return value
+			}
+		}
+		return "unset"
+	}
+	expect := func(worker, keeper string, flags ...string) {
+		t.Helper()
+		state := startOverStandIns(t, 0, flags...).state()
+		if w, k := valueIn(state.Workers[0]), valueIn(state.Keepers[0]); w != worker || k != keeper {
+			t.Errorf("with %q, %s is %s in a worker and %s in a keeper, want %s and %s", flags, variable, w, k, worker, keeper)
+		}
+	}
+	t.Setenv(variable, "5")
+	expect("5", "5")
+	must(t, os.Unsetenv(variable))
+	expect("2", "unset")
+	expect("unset", "unset", "--tensor-parallel-size=2")
 }

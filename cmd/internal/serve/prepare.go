@@ -51,6 +51,7 @@ func prepareEngine(ctx context.Context, s *settings.Settings, found files, logge
 	logger.Info("using the "+string(chosen.Device)+" back end", "reason", chosen.Reason)
 	s.Engine.KeeperCommand = []string{chosen.Program, "keeper"}
 	s.Engine.WorkerCommand = []string{chosen.Program, "worker"}
+	s.Engine.WorkerDefaults = chosen.WorkerDefaults(s.Setup().Ranks())
 	s.Setup().Build = chosen.Probe.Build
 	if s.Engine.Held, err = chosen.Hold(); err != nil {
 		return chosen, err
