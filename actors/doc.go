@@ -25,8 +25,9 @@
 // idle, because a thread's wake-up between two steps is time that the GPU waits. They
 // take their engine's lock to show their state, so nobody may send to them while holding it.
 //
-// An engine's requests take turns on one goroutine, since each needs only microseconds for
-// a token. One that may be slow, for its grammar or its reply's long prompts, runs by itself.
+// An engine's requests take turns on up to four goroutines, since each needs only microseconds
+// for a token. So two of them may run at once, even of one reply. One that may be slow, for
+// its grammar or its reply's long prompts, runs by itself.
 //
 // Every transition takes the lock of its engine's recorder, under which only the checker and
 // the catalog work. The engines share two locks, the fleet's and the queue's. A request takes

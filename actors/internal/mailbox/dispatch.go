@@ -27,14 +27,16 @@ func (*inlineDispatcher) Throughput() int { return throughput }
 
 const (
 	// mostRunners bounds a shared dispatcher's goroutines. Further ones would only queue
-	// for the recorder's lock, and the scheduler behind them.
+	// for the recorder's lock, and the scheduler behind them. BenchmarkHostCost shows the
+	// effect, given 16 cores.
 	mostRunners = 4
 	// runnerShare is how many mailboxes a goroutine takes at once. Running them takes
 	// about as long as waking another thread, so fewer are not worth one.
 	runnerShare = 16
 )
 
-// sharedDispatcher runs many mailboxes on a few goroutines, in the order in which they got mail.
+// sharedDispatcher runs many mailboxes on a few goroutines, which take them in the order
+// in which they got mail.
 type sharedDispatcher struct {
 	// mu guards the fields below.
 	mu sync.Mutex
@@ -62,7 +64,8 @@ func (d *sharedDispatcher) runAll() {
 	}
 }
 
-// take removes a share from the queue. If that is empty, the goroutine must end.
+// take removes a share from the queue. If the queue is empty, it counts the goroutine
+// out and returns nil.
 func (d *sharedDispatcher) take() []func() {
 	d.mu.Lock()
 	defer d.mu.Unlock()

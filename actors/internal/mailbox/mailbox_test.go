@@ -95,10 +95,11 @@ func TestABacklogGetsAFewMoreGoroutines(t *testing.T) {
 				synctest.Wait()
 				return begun.Load()
 			}
+			schedule(1)
 			if running := schedule(runnerShare); running != 1 {
-				t.Errorf("%d goroutines run one share", running)
+				t.Errorf("%d goroutines run while only one share waits", running)
 			}
-			if running := schedule(count - runnerShare); running != mostRunners {
+			if running := schedule(count - runnerShare - 1); running != mostRunners {
 				t.Errorf("%d goroutines run a backlog, want %d", running, mostRunners)
 			}
 			close(release)

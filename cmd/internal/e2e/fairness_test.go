@@ -132,6 +132,28 @@ func TestChoicesComputeAndScoreTheirPromptOnce(t *testing.T) {
 	}
 }
 
+// An engine runs its requests side by side only when dozens of them have mail at once.
+func TestManyChoicesAtOnceAnswerAsTheyDoInTurns(t *testing.T) {
+	const choices = 40
+	request := body{
+		"prompt": []string{filler(1, 20), filler(2, 20)}, "n": choices, "max_tokens": 8, "stop": []string{"the", "."},
+		"temperature": 1, "seed": 7, "echo": true, "logprobs": 2,
+	}
+	answers := func(running int) []gjson.Result {
+		status, text := start(t, fmt.Sprint("--max-num-seqs=", running)).post("/v1/completions", request.String())
+		expect(t, "the status", status, http.StatusOK)
+		found := gjson.Get(text, "choices").Array()
+		if len(found) != 2*choices {
+			t.Fatalf("the reply has %d choices, want %d", len(found), 2*choices)
+		}
+		return found
+	}
+	atOnce, inTurns := answers(2*choices), answers(8)
+	for i := range atOnce {
+		expect(t, fmt.Sprint("choice ", i), atOnce[i].Raw, inTurns[i].Raw)
+	}
+}
+
 // writtenBytes counts all that the front has written, its frames included.
 func (s *server) writtenBytes() (written int) {
 	s.t.Helper()
