@@ -25,7 +25,7 @@ const (
 // TestEnginesSoak is [TestSoak] over two engines. Each fault hits one of them, and some make
 // its requests move to the other.
 func TestEnginesSoak(t *testing.T) {
-	faults := *soakFaults / enginesSoakPart
+	faults := max(*soakFaults/enginesSoakPart, shortEnginesSoakFaults)
 	if testing.Short() {
 		faults = shortEnginesSoakFaults
 	}
