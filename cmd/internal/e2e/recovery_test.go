@@ -186,6 +186,9 @@ func TestGivingUpEndsEveryStreamWithAnError(t *testing.T) {
 	if code := s.wait(); code != 1 || !strings.Contains(s.log(), "--max-restarts") {
 		t.Errorf("exit code %d, want 1 and a message that names the flag", code)
 	}
+	if strings.Contains(s.log(), "a longer --shutdown-timeout") {
+		t.Error("the log advises a longer drain, which would have saved no request")
+	}
 	for i, c := range calls {
 		if got := c.wait(); got.Err == nil || !regexp.MustCompile("the engine|500").MatchString(got.Err.Error()) || got.FinishReason != "" {
 			t.Errorf("stream %d ended with %q and error %v", i, got.FinishReason, got.Err)

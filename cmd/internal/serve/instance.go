@@ -126,11 +126,22 @@ func (in *Instance) Wait(ctx context.Context) error {
 // Stop lets requests finish until ctx ends, gives the rest their ending, and
 // stops every part.
 func (in *Instance) Stop(ctx context.Context) {
+	in.stop(ctx, "the shutdown cut requests short; a longer --shutdown-timeout lets them finish")
+}
+
+// Abort is [Instance.Stop] for a server that has failed, and so can finish no request.
+func (in *Instance) Abort() {
+	now, end := context.WithCancel(context.Background())
+	end()
+	in.stop(now, "the server's failure ended requests")
+}
+
+// stop logs warning if a request does not finish.
+func (in *Instance) stop(ctx context.Context, warning string) {
 	in.api.Drain(ctx)
 	in.engine.Drain(ctx)
 	if cut, unread := in.api.Interrupt(replyGrace); cut > 0 {
-		in.logger.Warn("the shutdown cut requests short; a longer --shutdown-timeout lets them finish",
-			"requests", cut, "closed_unread", unread)
+		in.logger.Warn(warning, "requests", cut, "closed_unread", unread)
 	}
 	in.close()
 }

@@ -81,15 +81,16 @@ func serveOn(listener net.Listener, s *settings.Settings, asked signals, began t
 		go fmt.Printf("\nTry it:\n%s\n\n", curlLine(s, listener))
 	}
 
-	err = instance.Wait(asked.running)
+	if err := instance.Wait(asked.running); err != nil {
+		logger.Info("stopping", "drain_seconds", 0)
+		instance.Abort()
+		return err
+	}
 	logger.Info("stopping", "drain_seconds", s.ShutdownTimeout.Seconds())
 	draining, cancel := context.WithTimeout(asked.draining, s.ShutdownTimeout)
 	defer cancel()
-	if err != nil {
-		cancel()
-	}
 	instance.Stop(draining)
-	return err
+	return nil
 }
 
 func prepareAndStart(ctx context.Context, s *settings.Settings, listener net.Listener, box *blackbox.Box, logger *slog.Logger) (*Instance, error) {
