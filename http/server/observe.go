@@ -42,8 +42,8 @@ func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
 		header.Set(traceIDHeader, x.TraceID())
 		if s.config.RequestIDHeaders {
 			// vLLM's has the 32 digits of a UUID.
-			x.RequestID = cmp.Or(x.RequestID, wire.NewID("")+wire.NewID(""))
-			header.Set(echo.HeaderXRequestID, x.RequestID)
+			x.AnsweredID = cmp.Or(x.RequestID, wire.NewID("")+wire.NewID(""))
+			header.Set(echo.HeaderXRequestID, x.AnsweredID)
 		}
 
 		err := panics.Protect(func() error { return next(c) })

@@ -151,6 +151,12 @@ func TestAPanicStaysWithItsRequest(t *testing.T) {
 	f.post(chatPath, hello).has(http.StatusOK)
 }
 
+func TestAnIDInTheBodyGoesBeforeOneThatTheServerMade(t *testing.T) {
+	f := serve(t, func(s *setup) { s.server.RequestIDHeaders = true })
+	f.post(chatPath, hello+`,"request_id":"b"`).expect("id", `"chatcmpl-b"`)
+	f.post(chatPath, hello+`,"request_id":"b"`, "X-Request-Id", "a").expect("id", `"chatcmpl-a"`)
+}
+
 func TestTraceIDIsInTheHeaderAndTheLogButTextIsNot(t *testing.T) {
 	f := serve(t, func(s *setup) { s.server.AccessLog, s.server.LogRequests, s.server.RequestIDHeaders = true, true, true })
 	const traceID, parentID = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"

@@ -31,6 +31,8 @@ type Exchange struct {
 	Route string
 	// RequestID is the X-Request-Id header, or empty.
 	RequestID string
+	// AnsweredID is the X-Request-Id header of the reply, or empty.
+	AnsweredID string
 	// Engine is the X-data-parallel-rank header, or nil.
 	Engine *int
 	Writer http.ResponseWriter
@@ -69,7 +71,7 @@ func (x *Exchange) TraceID() string { return hex.EncodeToString(x.Trace.TraceID[
 // ID names the request in the log: by its reply's id or, if it got no further, by what
 // its client knows of it.
 func (x *Exchange) ID() string {
-	return cmp.Or(x.replyID, x.RequestID[:min(len(x.RequestID), MaxIDBytes)], x.TraceID())
+	return cmp.Or(x.replyID, x.RequestID[:min(len(x.RequestID), MaxIDBytes)], x.AnsweredID, x.TraceID())
 }
 
 // Origin returns the request's lifetime and trace.
@@ -91,7 +93,7 @@ func (x *Exchange) Working() context.Context {
 
 // ReplyID returns prefix and the client's request id, or a random one.
 func (x *Exchange) ReplyID(prefix string) string {
-	x.replyID = prefix + cmp.Or(x.RequestID, x.Body.Get("request_id").ShortText(MaxIDBytes), NewID(""))
+	x.replyID = prefix + cmp.Or(x.RequestID, x.Body.Get("request_id").ShortText(MaxIDBytes), x.AnsweredID, NewID(""))
 	return x.replyID
 }
 
