@@ -12,8 +12,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 // Client is one server. Any goroutine may use it.
@@ -40,16 +42,13 @@ func (c *Client) send(ctx context.Context, path string, body []byte, requestID s
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	// Some servers close a kept connection just as it is reused. This unsent header
-	// lets net/http try a fresh one, which it does only if no byte was answered.
-	request.Header["Idempotency-Key"] = nil
 	if c.apiKey != "" {
 		request.Header.Set("Authorization", "Bearer "+c.apiKey)
 	}
 	if requestID != "" {
 		request.Header.Set("X-Request-Id", requestID)
 	}
-	response, err := c.http.Do(request)
+	response, err := c.do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +58,28 @@ func (c *Client) send(ctx context.Context, path string, body []byte, requestID s
 		return nil, errors.Join(fmt.Errorf("%s %s: %s: %s", method, path, response.Status, bytes.TrimSpace(text)), err, response.Body.Close())
 	}
 	return response.Body, nil
+}
+
+// do tries another connection when a kept one fails before any byte of an answer. Some
+// servers close one just as it is reused. net/http's own retry leaves out a failure
+// halfway through writing a body.
+func (c *Client) do(request *http.Request) (*http.Response, error) {
+	for {
+		var reused, answered atomic.Bool
+		attempt := request.WithContext(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
+			GetConn:              func(string) { reused.Store(false) },
+			GotConn:              func(connection httptrace.GotConnInfo) { reused.Store(connection.Reused) },
+			GotFirstResponseByte: func() { answered.Store(true) },
+		}))
+		var err error
+		if attempt.Body, err = request.GetBody(); err != nil {
+			return nil, err
+		}
+		response, err := c.http.Do(attempt)
+		if err == nil || !reused.Load() || answered.Load() || request.Context().Err() != nil {
+			return response, err
+		}
+	}
 }
 
 func (c *Client) read(ctx context.Context, path string, body []byte) ([]byte, error) {
