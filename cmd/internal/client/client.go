@@ -7,10 +7,12 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"strconv"
@@ -63,12 +65,15 @@ func (c *Client) send(ctx context.Context, path string, body []byte, requestID s
 // do tries another connection when a kept one fails before any byte of an answer. Some
 // servers close one just as it is reused. net/http's own retry leaves out a failure
 // halfway through writing a body.
+//
+// Each failure uses up a connection, so the tries end. That is not so for HTTP/2, which
+// is left to net/http.
 func (c *Client) do(request *http.Request) (*http.Response, error) {
 	for {
 		var reused, answered atomic.Bool
 		attempt := request.WithContext(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
 			GetConn:              func(string) { reused.Store(false) },
-			GotConn:              func(connection httptrace.GotConnInfo) { reused.Store(connection.Reused) },
+			GotConn:              func(connection httptrace.GotConnInfo) { reused.Store(connection.Reused && !isHTTP2(connection.Conn)) },
 			GotFirstResponseByte: func() { answered.Store(true) },
 		}))
 		var err error
@@ -80,6 +85,11 @@ func (c *Client) do(request *http.Request) (*http.Response, error) {
 			return response, err
 		}
 	}
+}
+
+func isHTTP2(connection net.Conn) bool {
+	secure, isTLS := connection.(*tls.Conn)
+	return isTLS && secure.ConnectionState().NegotiatedProtocol == "h2"
 }
 
 func (c *Client) read(ctx context.Context, path string, body []byte) ([]byte, error) {

@@ -62,3 +62,22 @@ func TestARequestFailsWithItsOwnConnection(t *testing.T) {
 		t.Errorf("%d requests ended with error %v, want one that fails", requests.Load(), err)
 	}
 }
+
+func TestARequestThatHTTP2ResetsIsNotSentAgain(t *testing.T) {
+	var requests atomic.Int64
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		if requests.Add(1) == 2 {
+			panic(http.ErrAbortHandler)
+		}
+	}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	c := &Client{baseURL: server.URL, http: server.Client()}
+	if _, err := c.read(t.Context(), "/", []byte("{}")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.read(t.Context(), "/", []byte("{}")); err == nil {
+		t.Error("the request was sent again")
+	}
+}
