@@ -27,7 +27,7 @@ func BenchmarkEightEngines(b *testing.B) {
 // stepRates returns each engine's steps a second while all the streams decode, and how
 // many cores the front kept busy meanwhile.
 func stepRates(b *testing.B, engines int) (rates []float64, frontCores float64) {
-	const streams, outputTokens, stepTime, window = 64, 250, 20 * time.Millisecond, 3 * time.Second
+	const streams, outputTokens, stepTime, window = 64, 500, 20 * time.Millisecond, 3 * time.Second
 	s := startOverStandIns(b, stepTime, fmt.Sprint("--data-parallel-size=", engines),
 		"--device-ids=0"+strings.Repeat(",0", engines-1), fmt.Sprint("--max-num-seqs=", streams))
 	clients := exec.Command(binary, "bench", "serve", "--base-url", s.url, "--random-input-len=64",
