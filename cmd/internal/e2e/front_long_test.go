@@ -20,11 +20,8 @@ import (
 const (
 	// frontCapMiB is the memory that the front gets.
 	frontCapMiB = 1536
-	// frontAddressesMiB is the ulimit -d that docs/api.md asks for with that memory. It adds the
-	// part for large work, since a large image that finds no gap takes new addresses.
-	frontAddressesMiB = frontCapMiB + 512
-	// frontPeakLimitMiB bounds the resident memory. It is above all that this traffic keeps
-	// live, and its bound of garbage.
+	// frontPeakLimitMiB is above all that this traffic keeps live, and its bound of garbage.
+	// A front whose garbage fills the cap dies only now and then, when an image finds no gap.
 	frontPeakLimitMiB = 1200
 )
 
@@ -48,7 +45,7 @@ func checkFrontOutlasts(t *testing.T, model string, flags ...string) {
 	length := trafficTime(t)
 	s := startModel(t, model, []string{fmt.Sprintf("GOMEMLIMIT=%dMiB", frontCapMiB)}, append(flags, trafficFlags...)...)
 	// Past this limit the kernel refuses memory, and the front dies.
-	must(t, unix.Prlimit(s.command.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: frontAddressesMiB << 20, Max: frontAddressesMiB << 20}, nil))
+	must(t, unix.Prlimit(s.command.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: frontCapMiB << 20, Max: frontCapMiB << 20}, nil))
 	requests := make([]body, 8)
 	for i := range requests {
 		requests[i] = story(i, 40).scored()
