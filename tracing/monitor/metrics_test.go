@@ -187,6 +187,24 @@ func TestTwoPromptsOfSeveralChoicesAreOneReply(t *testing.T) {
 		vllm:request_max_num_generation_tokens_sum 100`)
 }
 
+func TestRepliesOfOneIDAndOtherChoicesAreMeasuredApart(t *testing.T) {
+	s := play(t, Config{})
+	arrivals := []tracing.Arrived{
+		{Choice: 0, Choices: 3}, {Choice: 1, Choices: 3}, {Choice: 2, Choices: 3},
+		{Choice: 0, Choices: 2}, {Choice: 1, Choices: 2},
+	}
+	for i, arrival := range arrivals {
+		arrival.RequestID = "same"
+		s.move(uint64(i+1), tracing.Waiting, &arrival)
+	}
+	for i := range arrivals {
+		s.end(uint64(i+1), messages.ReasonStop)
+	}
+	s.expectMetrics(`
+		vllm:request_params_n_count 2
+		vllm:request_params_n_sum 5`)
+}
+
 func TestPeriodicLogLines(t *testing.T) {
 	s := play(t, Config{})
 	before := s.reading()

@@ -55,6 +55,8 @@ type replyID struct {
 	id string
 	// traceID tells two such replies apart.
 	traceID [16]byte
+	// choices is the number for each prompt. It tells them apart if the trace is shared too.
+	choices int
 }
 
 type reply struct {
@@ -184,7 +186,7 @@ func (m *Metrics) advance(request *journal.Request, step *tracing.Advanced) {
 }
 
 func replyOf(request *journal.Request) replyID {
-	return replyID{request.Arrival.RequestID, request.Arrival.Trace.TraceID}
+	return replyID{request.Arrival.RequestID, request.Arrival.Trace.TraceID, request.Arrival.Choices}
 }
 
 func (m *Metrics) arrive(request *journal.Request) {
