@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"troupe/http/internal/jsonvalue"
@@ -76,27 +77,64 @@ func (m *bpe) readVocabulary(entries []jsonvalue.Member) error {
 	return nil
 }
 
-// readMerges takes both spellings: ["a", "b"] and the older "a b".
 func (m *bpe) readMerges(entries []jsonvalue.Value) error {
 	m.merges, m.joins = make(map[pair]merge, len(entries)), map[pair]bool{}
-	for rank, entry := range entries {
-		left, right, ok := strings.Cut(entry.Text(), " ")
-		if parts := entry.Items(); len(parts) == 2 {
-			left, right, ok = parts[0].Text(), parts[1].Text(), true
-		}
-		if left == "#version:" {
+	for rank, listed := range m.lookUpMerges(entries) {
+		if listed.isHeader {
 			continue
 		}
-		leftID, rightID, id := m.lookup(left), m.lookup(right), m.lookup(left+right)
-		if !ok || min(leftID, rightID, id) == noToken {
-			return fmt.Errorf("model.merges[%d] is %s, which does not join two tokens of the vocabulary into a third", rank, entry)
+		if listed.id == noToken {
+			return fmt.Errorf("model.merges[%d] is %s, which does not join two tokens of the vocabulary into a third", rank, entries[rank])
 		}
-		m.merges[pairOf(leftID, rightID)] = merge{int32(rank), id}
-		last, _ := utf8.DecodeLastRuneInString(left)
-		first, _ := utf8.DecodeRuneInString(right)
-		m.joins[pairOf(last, first)] = true
+		m.merges[listed.tokens] = merge{int32(rank), listed.id}
+		m.joins[listed.characters] = true
 	}
 	return nil
+}
+
+// listedMerge is an entry of model.merges.
+type listedMerge struct {
+	// tokens are the two that it joins, and characters the two that then meet.
+	tokens, characters pair
+	// id is the token that it makes, or noToken if the entry is wrong.
+	id int32
+	// isHeader is set for the line that heads a merges.txt.
+	isHeader bool
+}
+
+// lookUpMerges uses every core, since the server's start waits for it: Gemma has half a
+// million merges, and each takes three lookups that miss the processor's cache.
+func (m *bpe) lookUpMerges(entries []jsonvalue.Value) []listedMerge {
+	const share = 1 << 14
+	listed := make([]listedMerge, len(entries))
+	var readers sync.WaitGroup
+	for first := 0; first < len(entries); first += share {
+		readers.Go(func() {
+			for rank := first; rank < min(first+share, len(entries)); rank++ {
+				listed[rank] = m.lookUpMerge(entries[rank])
+			}
+		})
+	}
+	readers.Wait()
+	return listed
+}
+
+// lookUpMerge takes both spellings: ["a", "b"] and the older "a b".
+func (m *bpe) lookUpMerge(entry jsonvalue.Value) listedMerge {
+	left, right, ok := strings.Cut(entry.Text(), " ")
+	if parts := entry.Items(); len(parts) == 2 {
+		left, right, ok = parts[0].Text(), parts[1].Text(), true
+	}
+	if left == "#version:" {
+		return listedMerge{isHeader: true}
+	}
+	leftID, rightID := m.lookup(left), m.lookup(right)
+	if !ok || min(leftID, rightID) == noToken {
+		return listedMerge{id: noToken}
+	}
+	last, _ := utf8.DecodeLastRuneInString(left)
+	first, _ := utf8.DecodeRuneInString(right)
+	return listedMerge{tokens: pairOf(leftID, rightID), characters: pairOf(last, first), id: m.lookup(left + right)}
 }
 
 // firstRun returns the length of word up to the first place that no merge can

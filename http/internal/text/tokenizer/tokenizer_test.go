@@ -117,6 +117,7 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 		{`"model": {"type": "Unigram"}`, "Unigram"},
 		{`"model": {"type": "BPE", "dropout": 0.1}`, "dropout"},
 		{`"model": {"vocab": {"a": 0}, "merges": [["a", "c"]]}`, "merges[0]"},
+		{`"model": {"vocab": {"a": 0, "aa": 1}, "merges": ["#version: 0.2", "a a", "aa a", "c a"]}`, "merges[2]"},
 		{`"model": {"vocab": {"a": 4000000000}, "merges": []}`, "4000000000"},
 		{`"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}`, "Precompiled"},
 		{`"pre_tokenizer": {"type": "Whitespace"}`, "Whitespace"},
