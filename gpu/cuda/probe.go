@@ -6,8 +6,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
-
 	"troupe/gpu/internal/cuda/driver"
 	"troupe/gpu/internal/cuda/dynlib"
 	"troupe/gpu/internal/cuda/reduce"
@@ -31,9 +29,9 @@ func Probe(deviceIDs []int) (messages.Probe, error) {
 	if found.Warnings, err = reduce.Rehearse(deviceIDs, os.Getenv); err != nil {
 		return found, err
 	}
-	_ = nvml.Init() // This loads the library. A keeper warns if there is none.
+	// A keeper warns if there is no NVML.
 	for _, file := range []string{"libcuda.so.1", "libnvidia-ml.so.1"} {
-		if path := dynlib.PathOf(file); path != "" {
+		if path := dynlib.Locate(file); path != "" {
 			found.DriverLibraries = append(found.DriverLibraries, path)
 		}
 	}

@@ -67,8 +67,17 @@ func (l Library) Open(functions ...string) ([]unsafe.Pointer, error) {
 		l.Name, strings.Join(l.Files, " or "), strings.Join(broken, ""), l.Install)
 }
 
-// PathOf returns where a library was loaded from, or "" if it is not loaded.
-func PathOf(file string) string {
+// Locate returns where the system's loader finds a library, or "" if it finds none.
+// That loads the library, but calls none of its functions.
+func Locate(file string) string {
+	if _, err := open(file, nil); err != nil {
+		return ""
+	}
+	return pathOf(file)
+}
+
+// pathOf returns where a library was loaded from, or "" if it is not loaded.
+func pathOf(file string) string {
 	name := C.CString(file)
 	defer C.free(unsafe.Pointer(name))
 	return C.GoString(C.loadedPath(name))

@@ -67,3 +67,16 @@ func TestAChildLoadsHeldLibrariesThatHaveBeenRemoved(t *testing.T) {
 		t.Errorf("%v: %s", err, said)
 	}
 }
+
+func TestLocateFindsALibraryThatIsNotYetLoaded(t *testing.T) {
+	const file = "libanl.so.1" // It comes with the C library, and this program does not link it.
+	if path := pathOf(file); path != "" {
+		t.Fatalf("%s is loaded already", path)
+	}
+	if _, err := os.Stat(Locate(file)); err != nil {
+		t.Errorf("the path of %s: %v", file, err)
+	}
+	if path := Locate("libcumissing.so.1"); path != "" {
+		t.Errorf("a missing library is at %q", path)
+	}
+}

@@ -29,7 +29,7 @@ func Opened() []string {
 
 // remember adds a loaded library to Opened, after those that it needs.
 func remember(file string) {
-	path := PathOf(file)
+	path := pathOf(file)
 	for _, needed := range nvidiaNeeds(path) {
 		remember(needed)
 	}
