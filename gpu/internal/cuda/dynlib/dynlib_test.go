@@ -69,12 +69,12 @@ func TestAChildLoadsHeldLibrariesThatHaveBeenRemoved(t *testing.T) {
 }
 
 func TestLocateFindsALibraryThatIsNotYetLoaded(t *testing.T) {
-	const file = "libanl.so.1" // It comes with the C library, and this program does not link it.
-	if path := pathOf(file); path != "" {
-		t.Fatalf("%s is loaded already", path)
+	file := filepath.Join(t.TempDir(), "libcualone.so.1")
+	if output, err := exec.Command("cc", "-shared", "-x", "c", os.DevNull, "-o", file).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
 	}
-	if _, err := os.Stat(Locate(file)); err != nil {
-		t.Errorf("the path of %s: %v", file, err)
+	if path := Locate(file); path != file {
+		t.Errorf("%s is at %q", file, path)
 	}
 	if path := Locate("libcumissing.so.1"); path != "" {
 		t.Errorf("a missing library is at %q", path)

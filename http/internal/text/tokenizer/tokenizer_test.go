@@ -118,6 +118,7 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 		{`"model": {"type": "BPE", "dropout": 0.1}`, "dropout"},
 		{`"model": {"vocab": {"a": 0}, "merges": [["a", "c"]]}`, "merges[0]"},
 		{`"model": {"vocab": {"a": 0, "aa": 1}, "merges": ["#version: 0.2", "a a", "aa a", "c a"]}`, "merges[2]"},
+		{`"model": {"vocab": {"a": 0, "aa": 1}, "merges": [` + strings.Repeat(`"a a", `, 40_000) + `"aa a"]}`, "merges[40000]"},
 		{`"model": {"vocab": {"a": 4000000000}, "merges": []}`, "4000000000"},
 		{`"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}`, "Precompiled"},
 		{`"pre_tokenizer": {"type": "Whitespace"}`, "Whitespace"},
@@ -132,7 +133,7 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 			t.Fatal(err)
 		}
 		if _, err := Load(dir); err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%s gave %v", c.change, err)
+			t.Errorf("%.200s gave %v", c.change, err)
 		}
 	}
 }
