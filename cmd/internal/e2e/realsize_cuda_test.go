@@ -93,7 +93,7 @@ func BenchmarkRecovery31B(b *testing.B) {
 }
 
 func BenchmarkOffload31B(b *testing.B) {
-	const outputTokens, hostPages = 24, 48 << 30 / (1280 << 10)
+	const outputTokens, restores, hostPages = 24, 9, 48 << 30 / (1280 << 10)
 	s := start31B(b, nil, "--enable-fault-injection", "--enable-prompt-tokens-details", "--kv-offloading-size=48")
 	ready := time.Now()
 	calls := s.sixteenStreams(outputTokens)
@@ -107,21 +107,28 @@ func BenchmarkOffload31B(b *testing.B) {
 	b.ReportMetric(time.Since(ready).Seconds(), "s_to_pin")
 
 	long := s.numbers(16000, 1)
-	firstToken := func(what string) reply {
+	firstToken := func() (reply, float64) {
+		defer s.waitIdle()
 		began := time.Now()
 		r := s.chat(long)
-		b.ReportMetric(time.Since(began).Seconds()*1000, "ms_"+what)
+		return r, time.Since(began).Seconds() * 1000
+	}
+	r, afresh := firstToken()
+	b.ReportMetric(afresh, "ms_afresh")
+	b.ReportMetric(float64(r.PromptTokens), "prompt_tokens")
+
+	restored := make([]float64, restores)
+	for i := range restored {
+		// A device fault empties the device tier and leaves the host's.
+		s.fault(messages.Fault{Target: messages.FaultDevice})
+		s.chat(s.numbers(1000, 4))
 		s.waitIdle()
-		return r
+		if r, restored[i] = firstToken(); r.CachedTokens < r.PromptTokens-messages.BlockTokens {
+			b.Errorf("%d of %d tokens were restored", r.CachedTokens, r.PromptTokens)
+		}
 	}
-	b.ReportMetric(float64(firstToken("afresh").PromptTokens), "prompt_tokens")
-	// A device fault empties the device tier and leaves the host's.
-	s.fault(messages.Fault{Target: messages.FaultDevice})
-	s.chat(s.numbers(1000, 4))
-	s.waitIdle()
-	if r := firstToken("restored"); r.CachedTokens < r.PromptTokens-messages.BlockTokens {
-		b.Errorf("%d of %d tokens were restored", r.CachedTokens, r.PromptTokens)
-	}
+	b.Logf("milliseconds to each restored first token: %.1f", restored)
+	b.ReportMetric(median(restored), "ms_restored")
 	s.expectRan("vllm:external_prefix_cache_hits_total")
 }
 
